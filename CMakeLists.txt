@@ -1,0 +1,37 @@
+cmake_minimum_required(VERSION 3.25)
+project(TileDialect VERSION 0.1.0 LANGUAGES C CXX)
+
+option(TILE_BUILD_TESTS "Build the tests (needs lit, FileCheck, GoogleTest and NumPy)"
+       ${PROJECT_IS_TOP_LEVEL})
+option(TILE_ENABLE_ASSERTIONS "Keep assertions on in optimised builds" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
+if(NOT LLVM_VERSION_MAJOR EQUAL 22)
+  message(FATAL_ERROR "tile needs MLIR 22, but ${MLIR_DIR} has ${LLVM_VERSION}; set MLIR_DIR")
+endif()
+find_package(TBB REQUIRED CONFIG)
+
+add_compile_options(-Wall -Wextra -Wno-unused-parameter)
+if(TILE_ENABLE_ASSERTIONS)
+  add_compile_options(-UNDEBUG)
+endif()
+include(cmake/TileLibrary.cmake)
+
+add_subdirectory(include/TileDialect)
+add_subdirectory(lib)
+add_subdirectory(tools)
+if(TILE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()

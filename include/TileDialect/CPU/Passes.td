@@ -1,0 +1,46 @@
+// The CPU back end.
+
+include "mlir/Pass/PassBase.td"
+
+class Tile_CPUPass<string name> : Pass<name, "ModuleOp"> {
+  let dependentDialects = ["arith::ArithDialect", "cf::ControlFlowDialect",
+                           "complex::ComplexDialect", "func::FuncDialect",
+                           "LLVM::LLVMDialect", "math::MathDialect",
+                           "memref::MemRefDialect", "scf::SCFDialect",
+                           "vector::VectorDialect"];
+}
+
+def Tile_ArchOption : Option<"arch", "arch", "std::string", "\"native\"",
+    "An x86-64 or AArch64 processor by its LLVM name, `aarch64`, or `native`">;
+
+def TileCPUDistribute : Tile_CPUPass<"tile-cpu-distribute"> {
+  let summary = "Turns kernels into loops over ranges of blocks";
+  let description = [{
+    Each kernel becomes a function that runs a range of blocks, and each launch
+    a call that has the runtime share the grid among threads. Neighbouring
+    blocks differ on the grid axis that reuses most data.
+  }];
+}
+
+def TileCPUVectorize : Tile_CPUPass<"tile-cpu-vectorize"> {
+  let summary = "Lowers tiles to loops over native vectors";
+  let description = [{
+    Replaces all tile ops with loops that work on arrays in place or on a
+    per-thread arena. This is where loads, maps, reductions and stores fuse, and
+    where matmul and FFT code is generated.
+  }];
+  let options = [Tile_ArchOption];
+}
+
+def TileCPUMath : Tile_CPUPass<"tile-cpu-math"> {
+  let summary = "Lowers arithmetic to what the processor has";
+  let description = [{
+    Computes f16 and bf16 in f32, allows fused multiply-add, and turns math
+    functions into inline polynomials or calls to a vector math library.
+  }];
+  let options = [
+    Tile_ArchOption,
+    Option<"fastMath", "fast-math", "bool", "false",
+           "Allow reassociation and multiplication by reciprocals">
+  ];
+}

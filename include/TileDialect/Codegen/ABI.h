@@ -1,0 +1,47 @@
+// The compiler's side of Runtime/ABI.h: argument words and runtime calls.
+
+#ifndef TILEDIALECT_CODEGEN_ABI_H
+#define TILEDIALECT_CODEGEN_ABI_H
+
+#include "TileDialect/Codegen/Emitter.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace mlir::tile {
+
+/// Where an array's elements are. Strides count elements.
+struct ArrayLayout {
+  /// Emits the code that reads the layout of a memref.
+  ArrayLayout(Emitter &e, Value array);
+
+  /// The address of the element whose indices are all zero.
+  Value data;
+  SmallVector<Expr> sizes;
+  SmallVector<Expr> strides;
+};
+
+inline Type getPointerType(Builder &builder) {
+  return LLVM::LLVMPointerType::get(builder.getContext());
+}
+
+/// The number of argument words that values of these types take.
+int64_t countWords(TypeRange types);
+/// Reserves words on the stack of the current function.
+Value allocateWords(Emitter &e, int64_t count);
+void storeWords(Emitter &e, Value words, ValueRange values);
+SmallVector<Value> loadWords(Emitter &e, Value words, TypeRange types);
+/// Stores `values` in new words.
+Value packWords(Emitter &e, ValueRange values);
+
+/// Calls an external function, declaring it on first use. `result` may be null.
+Value callExternal(Emitter &e, StringRef name, Type result,
+                   ValueRange arguments);
+/// Returns from the current function if the runtime has recorded an error.
+void propagateFailure(Emitter &e);
+
+/// The address of a private constant with the given dense or string contents.
+Value getConstantAddress(Emitter &e, Attribute contents);
+
+} // namespace mlir::tile
+
+#endif

@@ -1,0 +1,28 @@
+// Lowering passes that all back ends share.
+
+include "mlir/Pass/PassBase.td"
+
+def TileLowerHost : Pass<"tile-lower-host", "ModuleOp"> {
+  let summary = "Adds entry points, and lowers host ops to runtime calls";
+  let description = [{
+    Gives each public kernel and host function an entry point with the uniform
+    signature of `Runtime/ABI.h`, and makes all other symbols private under
+    names that cannot clash with the C library's. Allocations, copies and fills
+    become calls to the runtime. Launches get a check of their grid, and are
+    then left to the back end.
+  }];
+  let dependentDialects = ["TileDialect", "cf::ControlFlowDialect",
+                           "func::FuncDialect", "LLVM::LLVMDialect",
+                           "memref::MemRefDialect"];
+}
+
+def TileLowerAsserts : Pass<"tile-lower-asserts", "ModuleOp"> {
+  let summary = "Turns failed assertions into error returns";
+  let description = [{
+    A failed `cf.assert` hands its message and source location to the runtime
+    and returns from the function, in place of aborting the process. Callers
+    then return too. It runs after `convert-scf-to-cf`.
+  }];
+  let dependentDialects = ["arith::ArithDialect", "cf::ControlFlowDialect",
+                           "LLVM::LLVMDialect", "ub::UBDialect"];
+}

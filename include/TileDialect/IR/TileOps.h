@@ -1,0 +1,51 @@
+// The tile dialect and its ops.
+
+#ifndef TILEDIALECT_IR_TILEOPS_H
+#define TILEDIALECT_IR_TILEOPS_H
+
+#include "TileDialect/IR/TileTypes.h"
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Complex/IR/Complex.h"
+#include "mlir/IR/Dialect.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/ControlFlowInterfaces.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+namespace mlir::tile {
+
+/// Builds the ops of a scalar region and returns the values that it yields.
+using ScalarBodyBuilder =
+    function_ref<SmallVector<Value>(OpBuilder &, Location, ValueRange)>;
+
+/// Whether `op` has an operand or a result that is a tile.
+bool touchesTiles(Operation *op);
+
+/// Whether `function` can be called from outside: it has a body, takes arrays
+/// and scalars, and returns only scalars.
+bool hasEntrySignature(FunctionOpInterface function);
+
+/// The zero of a scalar or tile type.
+Value createZero(OpBuilder &builder, Location loc, Type type);
+
+/// The scalar that every element of `tile` is known to hold, or null. For a
+/// splat constant it is created with `builder`.
+Value getSplatValue(OpBuilder &builder, Value tile);
+
+/// Converts a scalar, or a vector of real scalars, to the element type `to`:
+/// between integers, between floats, or from a narrower kind of number to a
+/// wider one (integer, float, complex).
+Value createConversion(OpBuilder &builder, Location loc, Value value, Type to,
+                       bool isUnsigned = false);
+
+} // namespace mlir::tile
+
+#include "TileDialect/IR/TileDialect.h.inc"
+#include "TileDialect/IR/TileEnums.h.inc"
+
+#define GET_OP_CLASSES
+#include "TileDialect/IR/TileOps.h.inc"
+
+#endif

@@ -1,0 +1,65 @@
+/* The interface between generated code and the runtime. Apart from these
+ * functions, generated code calls only the C and vector math libraries.
+ *
+ * Arguments travel as a sequence of 64-bit words:
+ *
+ *   array    the address of its first element, then its sizes, then its
+ *            strides in elements
+ *   scalar   its bytes, in one word, or two for complex<f64>
+ *
+ * An entry point takes the words of its parameters. After them a kernel takes
+ * three grid extents, and a host function has room for its results. */
+
+#ifndef TILEDIALECT_RUNTIME_ABI_H
+#define TILEDIALECT_RUNTIME_ABI_H
+
+// NOLINTBEGIN(modernize-*): this header is also C.
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The symbol of an entry point is this prefix and the function's name. */
+#define TILE_ENTRY_PREFIX "tile_entry_"
+/* The symbol of a module's manifest, a string of JSON. */
+#define TILE_MANIFEST_SYMBOL "tile_manifest"
+
+typedef void (*TileEntry)(int64_t *words);
+/* Runs the blocks from `begin` up to `end` of a flattened grid. */
+typedef void (*TileBlocks)(const int64_t *words, int64_t begin, int64_t end);
+
+/* Runs an entry point on at most `threads` threads, or on all cores for 0.
+ * Returns null, or an error message that belongs to the module.
+ * All other functions here may be used only from within such a call. */
+const char *tileRtCall(TileEntry entry, int64_t *words, int32_t threads);
+
+/* Records an error, unless there is one already. */
+void tileRtFail(const char *message);
+int32_t tileRtFailed(void);
+
+/* Shares blocks among threads. `cost` estimates one block's nanoseconds. */
+void tileRtLaunch(TileBlocks run, const int64_t *words, int64_t blocks,
+                  int64_t cost);
+/* This thread's arena, aligned to 64 bytes; null when out of memory. */
+void *tileRtScratch(int64_t bytes);
+/* Excludes the other blocks of the launch, for atomic updates. */
+void tileRtLock(void);
+void tileRtUnlock(void);
+
+/* Fills in the address and strides of an array whose sizes are set. The call
+ * frees what the program does not. These three return 0 on failure. */
+int32_t tileRtAlloc(int64_t *array, int64_t rank, int64_t elementBytes);
+int32_t tileRtFree(void *data);
+/* Copies between arrays of one shape, which may overlap. */
+int32_t tileRtCopy(const int64_t *to, const int64_t *from, int64_t rank,
+                   int64_t elementBytes);
+void tileRtFill(const int64_t *array, const void *value, int64_t rank,
+                int64_t elementBytes);
+
+#ifdef __cplusplus
+}
+#endif
+// NOLINTEND(modernize-*)
+
+#endif

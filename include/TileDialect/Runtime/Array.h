@@ -1,0 +1,85 @@
+// Strided arrays in host memory.
+
+#ifndef TILEDIALECT_RUNTIME_ARRAY_H
+#define TILEDIALECT_RUNTIME_ARRAY_H
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tilert {
+
+enum class ElementType : uint8_t {
+  I1,
+  I8,
+  I16,
+  I32,
+  I64,
+  F16,
+  BF16,
+  F32,
+  F64,
+  ComplexF32,
+  ComplexF64,
+};
+
+/// The type as MLIR spells it.
+std::string_view getName(ElementType type);
+std::optional<ElementType> parseElementType(std::string_view name);
+int64_t getByteSize(ElementType type);
+inline bool isInteger(ElementType type) { return type <= ElementType::I64; }
+inline bool isComplex(ElementType type) {
+  return type >= ElementType::ComplexF32;
+}
+/// The type of each part of a complex number, or else `type` itself.
+ElementType getPartType(ElementType type);
+
+/// Memory aligned to a cache line, or null if there is not enough.
+std::shared_ptr<std::byte> allocateBytes(int64_t bytes);
+
+/// The strides of an array whose last axis is contiguous.
+std::vector<int64_t> getRowMajorStrides(std::span<const int64_t> shape);
+/// The bytes in a contiguous array; nothing if a size is negative or too large.
+std::optional<int64_t> countBytes(std::span<const int64_t> shape,
+                                  int64_t elementBytes);
+
+/// Where the elements of an array are, whatever their type.
+struct Strided {
+  std::byte *data;
+  std::span<const int64_t> strides;
+};
+
+/// Copies between arrays that do not overlap. A source stride may be zero.
+void copyElements(Strided to, Strided from, std::span<const int64_t> shape,
+                  int64_t elementBytes);
+
+/// An array or, with rank 0, a scalar. Copies of it share the elements.
+struct Array {
+  /// A new row-major array with unspecified contents, if memory allows.
+  static std::optional<Array> allocate(ElementType type,
+                                       std::vector<int64_t> shape);
+
+  int64_t getNumElements() const;
+  /// Whether it is contiguous and row-major. Axes of extent 1 have any stride.
+  bool isContiguous() const;
+  void copyFrom(const Array &source) const;
+  /// Such as `3x4xf32`.
+  std::string describe() const;
+
+  ElementType type = ElementType::F32;
+  std::vector<int64_t> shape;
+  /// In elements.
+  std::vector<int64_t> strides;
+  std::byte *data = nullptr;
+  /// Keeps `data` alive; null for a view of memory that the caller owns.
+  std::shared_ptr<std::byte> storage;
+};
+
+} // namespace tilert
+
+#endif

@@ -1,0 +1,3 @@
+foreach(directory IR Transforms Codegen CPU Runtime Compiler)
+  add_subdirectory(${directory})
+endforeach()

@@ -1,0 +1,19 @@
+tile_library(TileCPU
+  Contraction.cpp
+  Distribute.cpp
+  Elementwise.cpp
+  FFT.cpp
+  LowerMath.cpp
+  MathFunctions.cpp
+  Matmul.cpp
+  Reduce.cpp
+  RegionVectorizer.cpp
+  Schedule.cpp
+  Target.cpp
+  TileLowering.cpp
+  VectorEmitter.cpp
+  Vectorize.cpp
+  View.cpp
+  Window.cpp
+  LINK TileCodegen
+)

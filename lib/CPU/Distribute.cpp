@@ -1,0 +1,183 @@
+#include "TileDialect/CPU/Passes.h"
+#include "TileDialect/Codegen/ABI.h"
+#include "TileDialect/IR/TileOps.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <cmath>
+
+namespace mlir::tile {
+#define GEN_PASS_DEF_TILECPUDISTRIBUTE
+#include "TileDialect/CPU/Passes.h.inc"
+
+using Axes = std::array<unsigned, 3>;
+
+/// Orders the axes of the grid from the one that should vary fastest. First
+/// comes an axis along which a matmul's second operand stays the same, so that
+/// it is packed once; then the axis that moves least far through memory.
+static Axes orderAxes(KernelOp kernel) {
+  constexpr int64_t kUnused = INT64_MAX;
+  std::array<int64_t, 3> distance{kUnused, kUnused, kUnused};
+  DenseMap<Value, unsigned> dependsOn; // A bit for each axis.
+  unsigned movesOnlyA = 0;
+  kernel.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    unsigned axes = 0;
+    if (auto id = dyn_cast<BlockIdOp>(op))
+      axes = 1U << id.getAxis();
+    for (Value operand : op->getOperands())
+      axes |= dependsOn.lookup(operand);
+    for (Value result : op->getResults())
+      dependsOn[result] = axes;
+    for (Region &region : op->getRegions())
+      for (Value argument : region.getArguments())
+        dependsOn[argument] = axes;
+
+    if (auto matmul = dyn_cast<MatmulOp>(op))
+      movesOnlyA |=
+          dependsOn.lookup(matmul.getA()) & ~dependsOn.lookup(matmul.getB());
+    llvm::TypeSwitch<Operation *>(op).Case<LoadOp, StoreOp, AtomicAddOp>(
+        [&](auto access) {
+          int64_t fromLast = std::ssize(access.getOffsets());
+          for (Value offset : access.getOffsets()) {
+            --fromLast;
+            for (unsigned axis = 0; axis < 3; ++axis)
+              if (dependsOn.lookup(offset) >> axis & 1)
+                distance[axis] = std::min(distance[axis], fromLast);
+          }
+        });
+  });
+  Axes order{0, 1, 2};
+  llvm::sort(order, [&](unsigned a, unsigned b) {
+    return std::tuple(!(movesOnlyA >> a & 1), distance[a], a) <
+           std::tuple(!(movesOnlyA >> b & 1), distance[b], b);
+  });
+  return order;
+}
+
+/// Roughly the nanoseconds that `block` takes. It only decides whether a launch
+/// is worth waking other threads for.
+static double estimateCost(Block &block) {
+  constexpr double kPerElement = 0.03;
+  constexpr double kUnknownTrips = 64;
+  double cost = 0;
+  for (Operation &op : block) {
+    double elements = 1;
+    for (Value value : llvm::concat<Value>(ValueRange(op.getOperands()),
+                                           ValueRange(op.getResults())))
+      if (auto tile = dyn_cast<RankedTensorType>(value.getType()))
+        elements = std::max<double>(elements, tile.getNumElements());
+    double inner = 0;
+    for (Region &region : op.getRegions())
+      for (Block &nested : region)
+        inner += estimateCost(nested);
+
+    if (auto matmul = dyn_cast<MatmulOp>(op)) {
+      cost += kPerElement / 3 * matmul.getType().getNumElements() *
+              getShapeOf(matmul.getA()).back();
+    } else if (auto fft = dyn_cast<FFTOp>(op)) {
+      cost += 2 * kPerElement * elements * std::log2(fft.getLength());
+    } else if (auto loop = dyn_cast<scf::ForOp>(op)) {
+      std::optional<APInt> trips = loop.getStaticTripCount();
+      cost += inner * (trips ? trips->roundToDouble() : kUnknownTrips);
+    } else if (isa<scf::WhileOp>(op)) {
+      cost += inner * kUnknownTrips;
+    } else if (isa<math::MathDialect>(op.getDialect())) {
+      cost += 1;
+    } else {
+      cost += std::max(0.1, elements * (kPerElement + inner / 8));
+    }
+  }
+  return cost;
+}
+
+static FunctionType getWorkerType(Builder &builder) {
+  return builder.getFunctionType(
+      {getPointerType(builder), builder.getI64Type(), builder.getI64Type()},
+      {});
+}
+
+/// Replaces `kernel` with a `TileBlocks` function. Its words are the three
+/// extents of the grid and then the kernel's arguments.
+static void convertToWorker(KernelOp kernel) {
+  Axes order = orderAxes(kernel);
+  OpBuilder builder(kernel);
+  auto worker = func::FuncOp::create(builder, kernel.getLoc(), kernel.getName(),
+                                     getWorkerType(builder));
+  worker.setVisibility(kernel.getVisibility());
+  worker->setDiscardableAttrs(kernel->getDiscardableAttrDictionary());
+  Emitter e(kernel.getLoc(), worker.addEntryBlock());
+  SmallVector<Type> types(3, e.getI64Type());
+  llvm::append_range(types, kernel.getArgumentTypes());
+  SmallVector<Value> words = loadWords(e, worker.getArgument(0), types);
+  for (BlockArgument argument : kernel.getArguments())
+    argument.replaceAllUsesWith(words[3 + argument.getArgNumber()]);
+
+  // Dividing once for each line of the grid keeps it out of the inner loop.
+  Expr begin = e(worker.getArgument(1));
+  Expr end = e(worker.getArgument(2));
+  Expr length = e(words[order[0]]);
+  Expr lines = e(words[order[1]]);
+  e.loop(begin / length, (end - 1) / length + 1, 1, [&](Expr line) {
+    std::array<Expr, 3> ids;
+    ids[order[1]] = line % lines;
+    ids[order[2]] = line / lines;
+    Expr first = line * length;
+    e.loop(max(begin - first, 0), min(end - first, length), 1, [&](Expr id) {
+      ids[order[0]] = id;
+      kernel.walk([&](Operation *op) {
+        if (auto position = dyn_cast<BlockIdOp>(op))
+          position.replaceAllUsesWith(e.toIndex(ids[position.getAxis()]));
+        else if (auto extent = dyn_cast<GridDimOp>(op))
+          extent.replaceAllUsesWith(e.toIndex(e(words[extent.getAxis()])));
+        if (isa<BlockIdOp, GridDimOp, ReturnOp>(op))
+          op->erase();
+      });
+      e.getBlock()->getOperations().splice(e.getInsertionPoint(),
+                                           kernel.front().getOperations());
+    });
+  });
+  func::ReturnOp::create(e);
+  kernel.erase();
+}
+
+static void lowerLaunch(LaunchOp launch, int64_t cost) {
+  Emitter e(launch);
+  SmallVector<Value> words(3, e.get(1));
+  Expr blocks = 1;
+  for (auto [word, extent] : llvm::zip(words, launch.getGrid())) {
+    word = e.get(e.toI64(extent));
+    blocks = blocks * e(word);
+  }
+  llvm::append_range(words, launch.getArguments());
+  Value worker =
+      func::ConstantOp::create(e, getWorkerType(e), launch.getKernelAttr());
+  Value address =
+      UnrealizedConversionCastOp::create(e, getPointerType(e), worker)
+          .getResult(0);
+  callExternal(e, "tileRtLaunch", {},
+               {address, packWords(e, words), e.get(blocks), e.get(cost)});
+  launch.erase();
+}
+
+namespace {
+struct DistributePass : impl::TileCPUDistributeBase<DistributePass> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    llvm::StringMap<int64_t> costs;
+    for (auto kernel : llvm::to_vector(module.getOps<KernelOp>())) {
+      costs[kernel.getName()] = static_cast<int64_t>(
+          std::clamp(estimateCost(kernel.front()), 1.0, 1e9));
+      convertToWorker(kernel);
+    }
+    module.walk(
+        [&](LaunchOp launch) { lowerLaunch(launch, costs[launch.getKernel()]); });
+  }
+};
+} // namespace
+
+} // namespace mlir::tile

@@ -1,0 +1,51 @@
+// Elements that are computed where they are needed.
+
+#ifndef TILE_LIB_CPU_ELEMENTWISE_H
+#define TILE_LIB_CPU_ELEMENTWISE_H
+
+#include "View.h"
+#include "mlir/IR/IRMapping.h"
+
+namespace mlir::tile::cpu {
+
+/// A tile that a loop reads one vector at a time: a view, or a map over views.
+/// Reading a map also writes those of its results that have an output, so the
+/// loop must read each element exactly once.
+struct Source {
+  explicit Source(const View &view) : inputs{view} {}
+  Source(MapOp map, const IRMapping &scalars) : map(map), scalars(&scalars) {}
+
+  /// All its views, which have one shape, for changes that apply to them all.
+  SmallVector<View *> getViews();
+  /// Fixes all axes but the last, and reads what is constant along that one.
+  Source getRow(VectorEmitter &e, ArrayRef<Expr> position) const;
+  /// Of a row.
+  Lanes read(VectorEmitter &e, const Expr &first, int64_t width) const;
+  /// The width at which its widest element type fills a register.
+  int64_t getNativeWidth(const VectorEmitter &e) const;
+  /// How many vectors a trip of a loop should handle.
+  int64_t getUnrolling() const;
+
+  /// Each is readable in the sense of `makeReadable`.
+  SmallVector<View> inputs;
+  MapOp map;
+  const IRMapping *scalars = nullptr;
+  /// The result of `map` that `read` returns.
+  unsigned result = 0;
+  /// Results of `map`, by number, and where they go.
+  SmallVector<std::pair<unsigned, View>> outputs;
+};
+
+/// Reads all of a source, so that it writes its outputs.
+void emitMap(VectorEmitter &e, Source source);
+
+/// `scalars` maps the values that the combining region captures.
+void emitReduce(VectorEmitter &e, ReduceOp op, Source source, View result,
+                const IRMapping &scalars);
+
+/// `result` must not overlap the inputs of `source`.
+void emitFFT(VectorEmitter &e, FFTOp op, Source source, View result);
+
+} // namespace mlir::tile::cpu
+
+#endif

@@ -1,0 +1,205 @@
+// The commonest functions are inline polynomials: a call spills every vector
+// register, and the library handles the infinities of padding one lane at a
+// time. The others call glibc's libmvec on x86-64 and SLEEF on AArch64, both by
+// the names of the vector function ABI.
+
+#include "MathFunctions.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+#include <numbers>
+
+namespace mlir::tile::cpu {
+namespace {
+
+struct LibraryFunction {
+  StringRef op;
+  StringRef name;
+  /// SLEEF documents a narrower domain than the type's for some functions.
+  bool sleefCoversDomain = true;
+};
+
+constexpr auto kLibrary = std::to_array<LibraryFunction>({
+    {"acos", "acos"},   {"acosh", "acosh", false},
+    {"asin", "asin"},   {"asinh", "asinh", false},
+    {"atan", "atan"},   {"atan2", "atan2"},
+    {"atanh", "atanh"}, {"cbrt", "cbrt"},
+    {"cos", "cos"},     {"cosh", "cosh", false},
+    {"erf", "erf"},     {"erfc", "erfc"},
+    {"exp", "exp"},     {"exp2", "exp2"},
+    {"expm1", "expm1"}, {"log", "log"},
+    {"log10", "log10"}, {"log1p", "log1p", false},
+    {"log2", "log2"},   {"powf", "pow"},
+    {"sin", "sin"},     {"sinh", "sinh", false},
+    {"tan", "tan"},     {"tanh", "tanh"},
+});
+
+/// Adding this rounds to an integer, which the low bits of the sum then hold.
+double getRounder(bool isF32) { return isF32 ? 0x1.8p23 : 0x1.8p52; }
+
+/// The coefficients are minimax fits, lowest power first.
+Expr evaluate(Emitter &e, const Expr &x, ArrayRef<double> coefficients) {
+  Expr sum = e.constant(x.getType(), coefficients.back());
+  for (double coefficient : llvm::reverse(coefficients.drop_back()))
+    sum = fma(sum, x, coefficient);
+  return sum;
+}
+
+class FunctionEmitter {
+public:
+  FunctionEmitter(Emitter &e, const Target &target, Type element)
+      : e(e), target(target), element(element), isF32(element.isF32()),
+        integer(e.getIntegerType(isF32 ? 32 : 64)),
+        width(target.vectorBytes / getByteSize(element)) {}
+
+  Value emit(const LibraryFunction &function, ValueRange operands) {
+    int64_t count = getWidth(operands[0]);
+    if (count == 0)
+      return callScalar(function, operands);
+    SmallVector<Value> pieces;
+    for (int64_t first = 0; first < count; first += width) {
+      Value piece = emitNative(
+          function, llvm::map_to_vector(operands, [&](Value operand) {
+            return sliceLanes(e, operand, first, width);
+          }));
+      pieces.push_back(sliceLanes(e, piece, 0, std::min(width, count - first)));
+    }
+    return concatLanes(e, pieces);
+  }
+
+private:
+  Value emitNative(const LibraryFunction &function, ArrayRef<Value> operands) {
+    Expr x = e(operands[0]);
+    if (target.hasFMA && function.name == "exp")
+      return *emitExp(x);
+    if (!target.hasFMA || !isF32 ||
+        (function.name != "sin" && function.name != "cos"))
+      return callVector(function, operands);
+    // Past this, three parts of pi no longer give enough bits.
+    Expr isFar = e.make<math::AbsFOp>(*x) > 0x1p16;
+    Value any = *anyLane(e, isFar);
+    Expr rarely = e.make<LLVM::ExpectOp>(any, e.get(0, any.getType()));
+    Expr near = emitSinOrCos(x, function.name == "cos");
+    return e.choose(
+        rarely,
+        [&] {
+          return Emitter::Values{
+              *select(isFar, e(callVector(function, operands)), near)};
+        },
+        [&] { return Emitter::Values{*near}; })[0];
+  }
+
+  Value call(const Twine &name, ValueRange operands) {
+    Value result = callExternal(e, name.str(), operands[0].getType(), operands);
+    // Nothing reads errno, so LLVM may move these out of loops.
+    auto op = result.getDefiningOp<LLVM::CallOp>();
+    op.setMemoryEffectsAttr(LLVM::MemoryEffectsAttr::get(
+        e.getContext(), SmallVector<LLVM::ModRefInfo>(
+                            6, LLVM::ModRefInfo::NoModRef)));
+    op.setWillReturn(true);
+    return result;
+  }
+
+  Value callScalar(const LibraryFunction &function, ValueRange operands) {
+    return call(function.name + (isF32 ? "f" : ""), operands);
+  }
+
+  Value callVector(const LibraryFunction &function, ValueRange operands) {
+    bool isArm = target.triple.isAArch64();
+    if (isArm && !function.sleefCoversDomain)
+      return concatLanes(
+          e, llvm::map_to_vector(llvm::seq(width), [&](int64_t lane) {
+            auto scalars = llvm::map_to_vector(operands, [&](Value operand) {
+              return *e.make<vector::ExtractOp>(operand, lane);
+            });
+            return splat(e, callScalar(function, scalars), 1);
+          }));
+    // The letters stand for NEON, SSE, AVX2 and AVX-512.
+    char isa = isArm ? 'n' : "bde"[llvm::Log2_64(target.vectorBytes / 16)];
+    return call("_ZGV" + Twine(isa) + "N" + Twine(width) +
+                    std::string(operands.size(), 'v') + "_" + function.name +
+                    (isF32 ? "f" : ""),
+                operands);
+  }
+
+  /// exp(x) = 2^n * exp(r), where x = n * ln 2 + r.
+  Expr emitExp(Expr x) {
+    // Beyond these the result is 0 or infinite. NaN passes through.
+    x = min(isF32 ? 89.0 : 710.0, max(isF32 ? -104.0 : -746.0, x));
+    Expr rounded = fma(x, std::numbers::log2e, getRounder(isF32));
+    Expr n = rounded - getRounder(isF32);
+    Expr r = fma(n, isF32 ? -0x1.62e43p-1 : -0x1.62e42fefa39efp-1, x);
+    r = fma(n, isF32 ? 0x1.05c61p-29 : -0x1.abc9e3b39803fp-56, r);
+    Expr y =
+        isF32
+            ? evaluate(e, r,
+                       {1, 0x1.fffff6p-1, 0x1.fffdc2p-2, 0x1.555a7p-3,
+                        0x1.573b4ap-5, 0x1.0fa77cp-7})
+            : evaluate(e, r,
+                       {1, 1, 0x1.0000000000001p-1, 0x1.5555555555556p-3,
+                        0x1.5555555553d37p-5, 0x1.11111111109a6p-7,
+                        0x1.6c16c1789d1d7p-10, 0x1.a01a01a7cebcdp-13,
+                        0x1.a019b8ca26fcfp-16, 0x1.71de0d85293b8p-19,
+                        0x1.2891d4ffbb0f9p-22, 0x1.af390ba7e6f47p-26});
+    if (target.hasAVX512) {
+      constexpr int64_t kCurrentRounding = 4;
+      StringRef name = isF32 ? "llvm.x86.avx512.mask.scalef.ps.512"
+                             : "llvm.x86.avx512.mask.scalef.pd.512";
+      return e(LLVM::CallIntrinsicOp::create(
+                   e, y.getType(), e.getStringAttr(name),
+                   ValueRange{*y, *n, *y, e.get(-1, e.getIntegerType(width)),
+                              e.get(kCurrentRounding, e.getI32Type())})
+                   .getResult(0));
+    }
+    // In two steps, since 2^n alone may be out of range.
+    Expr power = e.bitcast(rounded, integer) -
+                 e.bitcast(e.constant(x.getType(), getRounder(isF32)), integer);
+    Expr half = power >> 1;
+    auto scale = [&](const Expr &exponent) {
+      return e.bitcast((exponent + (isF32 ? 127 : 1023)) << (isF32 ? 23 : 52),
+                       element);
+    };
+    return y * scale(half) * scale(power - half);
+  }
+
+  /// Both are +-sin(r), where x = n * pi + r and n is whole for the sine and
+  /// halfway between for the cosine. For f32.
+  Expr emitSinOrCos(const Expr &x, bool isCos) {
+    double rounder = getRounder(isF32);
+    Expr rounded = isCos ? fma(x, std::numbers::inv_pi, 0.5) + rounder
+                         : fma(x, std::numbers::inv_pi, rounder);
+    Expr n = isCos ? rounded - rounder - 0.5 : rounded - rounder;
+    Expr r = x;
+    for (double part : {0x1.921fb6p+1, -0x1.777a5cp-24, -0x1.ee59dap-49})
+      r = fma(n, -part, r);
+    Expr square = r * r;
+    Expr y = r * evaluate(e, square,
+                          {1, -0x1.55554cp-3, 0x1.110ec2p-7, -0x1.9f6c8ap-13,
+                           0x1.5d8a72p-19});
+    y = e.bitcast(e.bitcast(y, integer) ^ (e.bitcast(rounded, integer) << 31),
+                  element);
+    // The reduction loses the sign of a zero.
+    return isCos ? y : select(equal(x, 0), x, y);
+  }
+
+  Emitter &e;
+  const Target &target;
+  Type element;
+  bool isF32;
+  Type integer;
+  int64_t width;
+};
+
+} // namespace
+
+Value emitMathFunction(Emitter &e, const Target &target, Operation *op) {
+  const auto *function = std::ranges::find(
+      kLibrary, op->getName().stripDialect(), &LibraryFunction::op);
+  if (function == kLibrary.end())
+    return {};
+  return FunctionEmitter(e, target, getElementTypeOrSelf(op->getResult(0)))
+      .emit(*function, op->getOperands());
+}
+
+} // namespace mlir::tile::cpu

@@ -1,0 +1,176 @@
+#include "Schedule.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace mlir::tile::cpu {
+
+/// Whether the result of `op` may share memory with its operand.
+static bool isViewOp(Operation *op) {
+  return isa<BroadcastOp, TransposeOp, ReshapeOp, SliceOp>(op);
+}
+
+/// Whether each element of `tile` is only ever read at its own position.
+static bool hasNoViews(Value tile) {
+  return llvm::none_of(tile.getUsers(), isViewOp);
+}
+
+Value getWrittenArray(Operation *op) {
+  return llvm::TypeSwitch<Operation *, Value>(op)
+      .Case<StoreOp, AtomicAddOp>([](auto write) { return write.getArray(); })
+      .Case<memref::StoreOp, memref::AtomicRMWOp>(
+          [](auto write) { return write.getMemref(); })
+      .Default(Value());
+}
+
+MatmulOp matchContraction(scf::ForOp loop) {
+  if (loop.getNumResults() != 1 || loop.getUnsignedCmp() ||
+      !loop.getInductionVar().getType().isIndex())
+    return {};
+  Value sum = loop.getRegionIterArg(0);
+  auto matmul = loop.getYieldedValues()[0].getDefiningOp<MatmulOp>();
+  if (!matmul || matmul.getAcc() != sum || !sum.hasOneUse() ||
+      !matmul->hasOneUse() || matmul.getType().getRank() != 2)
+    return {};
+  bool onlyReads =
+      llvm::all_of(loop.getBody()->without_terminator(), [&](Operation &op) {
+        return &op == matmul || isViewOp(&op) ||
+               isa<LoadOp, MapOp, IotaOp>(op) ||
+               (op.getNumRegions() == 0 && isMemoryEffectFree(&op) &&
+                !touchesTiles(&op));
+      });
+  return onlyReads ? matmul : MatmulOp();
+}
+
+Schedule::Schedule(Region &function) {
+  function.walk([&](Operation *op) {
+    if (getWrittenArray(op))
+      writes.push_back(op);
+  });
+  function.walk<WalkOrder::PostOrder>([&](Block *block) { plan(*block); });
+}
+
+Operation *Schedule::getSite(Operation *op, Block &block) const {
+  Operation *ancestor = block.findAncestorOpInBlock(*op);
+  return sites.lookup_or(ancestor, ancestor);
+}
+
+/// An FFT repeats the map that it absorbs for each input of a butterfly.
+static bool isSmall(MapOp map) {
+  return map.getBody()->getOperations().size() <= 32 &&
+         llvm::none_of(*map.getBody(), [](Operation &op) {
+           return op.getNumRegions() != 0 ||
+                  isa<math::MathDialect>(op.getDialect());
+         });
+}
+
+Operation *Schedule::findSite(Operation *op) const {
+  auto loop = dyn_cast<scf::ForOp>(op);
+  if (op->use_empty() || !(isa<MapOp, MatmulOp, FFTOp>(op) ||
+                           (loop && matchContraction(loop))))
+    return nullptr;
+  Block &block = *op->getBlock();
+  auto isBefore = [&](Operation *a, Operation *b) {
+    return block.findAncestorOpInBlock(*a)->isBeforeInBlock(
+        block.findAncestorOpInBlock(*b));
+  };
+  Operation *first = *llvm::min_element(op->getUsers(), isBefore);
+  if (first->getBlock() != &block)
+    return nullptr;
+  auto map = dyn_cast<MapOp>(op);
+  if (map && (isa<ReduceOp>(first) ||
+              (isa<FFTOp>(first) && op->hasOneUse() && isSmall(map))))
+    return getSite(first, block);
+
+  auto store = dyn_cast<StoreOp>(first);
+  if (!store || !store.getValue().hasOneUse())
+    return nullptr;
+  // A loop reads memory itself, so it cannot move past a write.
+  if (loop)
+    for (Operation *next = op->getNextNode(); next != store;
+         next = next->getNextNode())
+      if (!isMemoryEffectFree(next))
+        return nullptr;
+  return store;
+}
+
+void Schedule::recordLastUse(Value tile, Operation *earliest) {
+  Block &block = *tile.getParentBlock();
+  Operation *last = earliest;
+  for (Operation *user : tile.getUsers()) {
+    // A view in a nested block dies within the op that holds that block.
+    Operation *site = isViewOp(user) && user->getBlock() == &block
+                          ? lastUses.lookup(user->getResult(0))
+                          : getSite(user, block);
+    if (last->isBeforeInBlock(site))
+      last = site;
+  }
+  lastUses[tile] = last;
+  dying[last].push_back(tile);
+}
+
+void Schedule::plan(Block &block) {
+  for (Operation &op : llvm::reverse(block)) {
+    if (Operation *site = findSite(&op))
+      sites[&op] = site;
+    for (Value tile : llvm::make_filter_range(op.getResults(), isTile))
+      recordLastUse(tile, getSite(&op, block));
+  }
+  for (Value tile : llvm::make_filter_range(block.getArguments(), isTile))
+    recordLastUse(tile, &block.front());
+}
+
+ArrayRef<Value> Schedule::getDying(Operation *op) const {
+  auto found = dying.find(op);
+  return found == dying.end() ? ArrayRef<Value>() : found->second;
+}
+
+SmallVector<Operation *> Schedule::getWritesDuring(LoadOp load) const {
+  Operation *last = lastUses.lookup(load);
+  // `x = f(x)` reads each element before it writes the same one.
+  auto isInPlaceMap = [&](StoreOp store) {
+    auto map = store.getValue().getDefiningOp<MapOp>();
+    return store == last && map && isDeferred(map) && hasNoViews(load) &&
+           store.getArray() == load.getArray() &&
+           llvm::equal(store.getOffsets(), load.getOffsets()) &&
+           store.getValue().getType() == load.getType() &&
+           load.getArray().getType().getLayout().isIdentity();
+  };
+  return llvm::filter_to_vector(writes, [&](Operation *write) {
+    Operation *at = load->getBlock()->findAncestorOpInBlock(*write);
+    auto store = dyn_cast<StoreOp>(write);
+    return at && load->isBeforeInBlock(at) && !last->isBeforeInBlock(at) &&
+           !(store && isInPlaceMap(store));
+  });
+}
+
+bool Schedule::canUpdateInPlace(BlockArgument carried, Value next) const {
+  Block &body = *carried.getOwner();
+  Operation *producer = next.getDefiningOp();
+  if (!producer || producer->getBlock() != &body)
+    return false;
+  Operation *site = getSite(producer, body);
+  Operation *last = lastUses.lookup(carried);
+  if (last != site)
+    return last->isBeforeInBlock(site);
+  if (!hasNoViews(carried))
+    return false;
+
+  // The producer reads the old tile. That is safe only if it finishes with each
+  // element before it writes that element.
+  return llvm::all_of(carried.getUses(), [&](OpOperand &use) {
+    if (getSite(use.getOwner(), body) != site)
+      return true;
+    if (use.getOwner() != producer)
+      return false;
+    return llvm::TypeSwitch<Operation *, bool>(producer)
+        .Case([](MapOp) { return true; })
+        .Case([&](MatmulOp) { return use.getOperandNumber() == 2; })
+        .Case([&](UpdateOp update) { return &use == &update.getDestMutable(); })
+        .Case([&](scf::ForOp loop) { return loop.getTiedLoopResult(&use) == next; })
+        .Default(false);
+  });
+}
+
+} // namespace mlir::tile::cpu

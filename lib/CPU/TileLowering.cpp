@@ -1,0 +1,368 @@
+#include "TileLowering.h"
+
+#include "Matmul.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace mlir::tile::cpu {
+
+TileLowering::TileLowering(VectorEmitter &e, Region &body, ValueRange arguments)
+    : e(e), schedule(body), entry(body.front()) {
+  scalars.map(entry.getArguments(), arguments);
+}
+
+Expr TileLowering::getIndex(Value index) {
+  return e.toI64(scalars.lookup(index));
+}
+
+Window TileLowering::getWindow(Value array, ValueRange offsets, Value tile) {
+  return {e, scalars.lookup(array),
+          llvm::map_to_vector(offsets, [&](Value v) { return getIndex(v); }),
+          getShapeOf(tile)};
+}
+
+Window TileLowering::getWindow(const View &tile, ValueRange offsets,
+                               ArrayRef<int64_t> shape) {
+  return {e, makeContiguous(e, tile),
+          llvm::map_to_vector(offsets, [&](Value v) { return getIndex(v); }),
+          shape};
+}
+
+static Value getRootArray(Value array) {
+  while (auto view = array.getDefiningOp<ViewLikeOpInterface>())
+    array = view.getViewSource();
+  return array;
+}
+
+Expr TileLowering::mayChange(Value array, ArrayRef<Operation *> writes) {
+  Value root = getRootArray(array);
+  SetVector<Value> written;
+  for (Operation *write : writes)
+    written.insert(getRootArray(getWrittenArray(write)));
+  // The tests depend only on the arguments, so LLVM makes them once a launch.
+  Expr changes = 0;
+  for (Value other : written) {
+    if (other == root || !isFixed(other) || !isFixed(root) ||
+        !scalars.contains(other))
+      return 1;
+    changes =
+        changes | mayOverlap(e, scalars.lookup(root), scalars.lookup(other));
+  }
+  return changes;
+}
+
+View TileLowering::getDestination(Value tile) {
+  std::optional<View> view;
+  if (auto found = destinations.find(tile); found != destinations.end()) {
+    view = found->second;
+    destinations.erase(found);
+  } else {
+    view = View::allocate(e, getElementTypeOrSelf(tile), getShapeOf(tile));
+  }
+  return views[tile] = *view;
+}
+
+/// `streamed` is the result that the caller reads from the source.
+Source TileLowering::prepareMap(MapOp map, Value streamed) {
+  Source source(map, scalars);
+  for (Value input : map.getInputs())
+    source.inputs.push_back(makeReadable(e, getView(input)));
+  for (OpResult result : map.getResults()) {
+    if (result == streamed)
+      source.result = result.getResultNumber();
+    if (result != streamed || !result.hasOneUse())
+      source.outputs.emplace_back(result.getResultNumber(),
+                                  getDestination(result));
+  }
+  return source;
+}
+
+Source TileLowering::getSource(Value tile) {
+  if (views.contains(tile))
+    return Source(makeReadable(e, getView(tile)));
+  return prepareMap(tile.getDefiningOp<MapOp>(), tile);
+}
+
+void TileLowering::emit(Block &block) {
+  for (Operation &op : block.without_terminator()) {
+    if (!schedule.isDeferred(&op))
+      emit(&op);
+    for (Value tile : schedule.getDying(&op))
+      views.erase(tile);
+  }
+}
+
+View TileLowering::emitViewOp(Operation *op) {
+  auto type = cast<RankedTensorType>(op->getResult(0).getType());
+  ArrayRef<int64_t> shape = type.getShape();
+  Type element = type.getElementType();
+  return llvm::TypeSwitch<Operation *, View>(op)
+      .Case([&](arith::ConstantOp constant) {
+        if (Value scalar = getSplatValue(e, constant))
+          return View::splat(scalar, shape);
+        // As parts in their storage type, which is all that LLVM needs to know.
+        auto dense = cast<DenseElementsAttr>(constant.getValue());
+        Type part = getPartType(element);
+        if (part.isIntOrIndex()) {
+          part = e.getIntegerType(8 * getByteSize(part));
+          dense = dense.mapValues(part, [&](const APInt &value) {
+            return value.zext(part.getIntOrFloatBitWidth());
+          });
+        }
+        ArrayRef<char> bytes = dense.getRawData();
+        auto flat =
+            RankedTensorType::get(std::ssize(bytes) / getByteSize(part), part);
+        return View::of(
+            getConstantAddress(e, DenseElementsAttr::getFromRawBuffer(flat, bytes)),
+            element, shape);
+      })
+      .Case([&](IotaOp iota) { return View::iota(element, shape, iota.getAxis()); })
+      .Case([&](BroadcastOp broadcast) {
+        Value source = broadcast.getSource();
+        return isTile(source) ? getView(source).broadcast(shape)
+                              : View::splat(scalars.lookup(source), shape);
+      })
+      .Case([&](TransposeOp transpose) {
+        return getView(transpose.getSource())
+            .transpose(transpose.getPermutation());
+      })
+      .Case([&](ReshapeOp reshape) {
+        View source = getView(reshape.getSource());
+        if (std::optional<View> view = source.reshape(shape))
+          return *view;
+        View dense = View::allocate(e, element, source.shape);
+        copy(e, source, dense);
+        View view = View::of(dense.base, element, shape);
+        view.storage = dense.storage;
+        return view;
+      })
+      .Case([&](SliceOp slice) {
+        return getWindow(getView(slice.getSource()), slice.getOffsets(), shape)
+            .read(scalars.lookupOrNull(slice.getPad()));
+      })
+      .Case([&](LoadOp load) {
+        return getWindow(load.getArray(), load.getOffsets(), load)
+            .read(scalars.lookupOrNull(load.getPad()),
+                  mayChange(load.getArray(), schedule.getWritesDuring(load)));
+      });
+}
+
+void TileLowering::emit(Operation *op) {
+  e.setLoc(op->getLoc());
+  if (isa<AtomicAddOp, memref::AtomicRMWOp>(op))
+    return emitAtomic(op);
+  auto loop = dyn_cast<scf::ForOp>(op);
+  if (loop && matchContraction(loop)) {
+    View result = getDestination(loop.getResult(0));
+    return emitContraction(*this, loop, result, result.shape[0],
+                           result.shape[1]);
+  }
+  if (isa<scf::ForOp, scf::IfOp, scf::WhileOp>(op))
+    return emitControlFlow(op);
+  if (!touchesTiles(op)) {
+    e.clone(*op, scalars);
+    return;
+  }
+  llvm::TypeSwitch<Operation *>(op)
+      .Case([&](MapOp map) { emitMap(e, prepareMap(map)); })
+      .Case([&](ReduceOp reduce) {
+        Source source = getSource(reduce.getSource());
+        emitReduce(e, reduce, source, getDestination(reduce), scalars);
+      })
+      .Case([&](FFTOp fft) {
+        Source source = getSource(fft.getSource());
+        emitFFT(e, fft, source, getDestination(fft));
+      })
+      .Case([&](MatmulOp matmul) {
+        std::optional<View> acc;
+        if (matmul.getAcc())
+          acc = getView(matmul.getAcc());
+        View result = getDestination(matmul);
+        emitMatmul(e, matmul, getView(matmul.getA()), getView(matmul.getB()),
+                   acc, result);
+      })
+      .Case([&](UpdateOp update) {
+        View result = getDestination(update);
+        View part = getView(update.getValue());
+        copy(e, getView(update.getDest()), result);
+        getWindow(result, update.getOffsets(), part.shape)
+            .write([&](const View &target) { copy(e, part, target); });
+      })
+      .Case([&](StoreOp store) { emitStore(store); })
+      .Case([&](ExtractOp extract) { emitExtract(extract); })
+      .Default([&](Operation *) {
+        View view = emitViewOp(op);
+        views[op->getResult(0)] = view;
+      });
+}
+
+void TileLowering::emitStore(StoreOp op) {
+  Value tile = op.getValue();
+  Window window = getWindow(op.getArray(), op.getOffsets(), tile);
+  if (views.contains(tile))
+    return window.write(
+        [&](const View &target) { copy(e, getView(tile), target); });
+
+  auto loop = tile.getDefiningOp<scf::ForOp>();
+  if (!loop)
+    return window.write([&](const View &target) {
+      destinations[tile] = target;
+      emit(tile.getDefiningOp());
+    });
+  // The loop reads its arrays while it writes the result.
+  Expr overlaps = 0;
+  loop.walk([&](LoadOp load) {
+    overlaps = overlaps | mayChange(load.getArray(), op.getOperation());
+  });
+  window.write(
+      [&](const View &target) {
+        emitContraction(*this, loop, target, window.getReach(0, target.shape[0]),
+                        window.getReach(1, target.shape[1]));
+      },
+      overlaps);
+}
+
+void TileLowering::emitExtract(ExtractOp op) {
+  View source = getView(op.getSource());
+  SmallVector<Expr> position;
+  Expr inside = 1;
+  for (auto [offset, extent] : llvm::zip(op.getOffsets(), source.shape)) {
+    position.push_back(getIndex(offset));
+    inside = inside & below(position.back(), extent);
+  }
+  Emitter::Values value = e.choose(
+      inside,
+      [&] { return Emitter::Values{e.join(source[position].readScalar(e))}; },
+      [&] {
+        return Emitter::Values{op.getPad()
+                                   ? scalars.lookup(op.getPad())
+                                   : createZero(e, e.getLoc(), op.getType())};
+      });
+  scalars.map(op.getResult(), value[0]);
+}
+
+/// One lock around plain vector code beats a compare-and-swap per element.
+void TileLowering::emitAtomic(Operation *op) {
+  auto locked = [&](function_ref<void()> update) {
+    callExternal(e, "tileRtLock", {}, {});
+    update();
+    callExternal(e, "tileRtUnlock", {}, {});
+  };
+  if (auto add = dyn_cast<AtomicAddOp>(op)) {
+    View tile = makeContiguous(e, getView(add.getValue()));
+    Window window = getWindow(add.getArray(), add.getOffsets(), add.getValue());
+    return locked([&] { window.add(tile); });
+  }
+  auto rmw = cast<memref::AtomicRMWOp>(op);
+  Value array = scalars.lookup(rmw.getMemref());
+  auto indices = llvm::map_to_vector(
+      rmw.getIndices(), [&](Value index) { return scalars.lookup(index); });
+  locked([&] {
+    Value old = memref::LoadOp::create(e, array, indices);
+    Value value = scalars.lookup(rmw.getValue());
+    if (rmw.getKind() != arith::AtomicRMWKind::assign)
+      value = arith::getReductionOp(rmw.getKind(), e, e.getLoc(), old, value);
+    memref::StoreOp::create(e, value, array, indices);
+    scalars.map(rmw.getResult(), old);
+  });
+}
+
+static SmallVector<Value> getTiles(ValueRange values) {
+  return llvm::filter_to_vector(values, isTile);
+}
+
+/// Copies all tiles to their targets as if at once.
+void TileLowering::assign(ValueRange tiles, ArrayRef<View> targets) {
+  SmallVector<View> sources;
+  for (auto [tile, target] : llvm::zip_equal(tiles, targets)) {
+    // Only a view of a block argument can lie in a target that is not final.
+    Value root = tile;
+    while (isa_and_present<BroadcastOp, TransposeOp, ReshapeOp, SliceOp>(
+        root.getDefiningOp()))
+      root = root.getDefiningOp()->getOperand(0);
+    View source = getView(tile);
+    if (isa<BlockArgument>(root) && isTile(root) && !source.isSameAs(target) &&
+        llvm::any_of(targets, [&](const View &other) {
+          return !views.contains(root) || getView(root).base == other.base;
+        })) {
+      View saved = View::allocate(e, source.element, source.shape);
+      copy(e, source, saved);
+      source = saved;
+    }
+    sources.push_back(source);
+  }
+  for (auto [source, target] : llvm::zip(sources, targets))
+    copy(e, source, target);
+}
+
+/// Each tile that a region op carries or returns gets one buffer for the whole
+/// op. The op is then rebuilt with only its other values.
+void TileLowering::emitControlFlow(Operation *op) {
+  auto getScalars = [&](ValueRange values) {
+    SmallVector<Value> mapped;
+    for (Value value : values)
+      if (!isTile(value))
+        mapped.push_back(scalars.lookup(value));
+    return mapped;
+  };
+  SmallVector<View> results = llvm::map_to_vector(
+      getTiles(op->getResults()), [&](Value v) { return getDestination(v); });
+  // An scf.while passes one set of values to its first region, and another to
+  // its second region and its results.
+  SmallVector<View> inits = results;
+  if (isa<scf::WhileOp>(op))
+    inits = llvm::map_to_vector(getTiles(op->getOperands()), [&](Value v) {
+      return View::allocate(e, getElementTypeOrSelf(v), getShapeOf(v));
+    });
+  if (!isa<scf::IfOp>(op))
+    assign(getTiles(op->getOperands()), inits);
+
+  OperationState state(op->getLoc(), op->getName(),
+                       getScalars(op->getOperands()), {}, op->getAttrs());
+  for (Value result : op->getResults())
+    if (!isTile(result))
+      state.addTypes(result.getType());
+  for (unsigned i = 0; i < op->getNumRegions(); ++i)
+    state.addRegion();
+  Operation *rebuilt = e.create(state);
+
+  for (auto [i, region] : llvm::enumerate(op->getRegions())) {
+    if (region.empty())
+      continue;
+    bool isAfter = isa<scf::WhileOp>(op) && i == 1;
+    ArrayRef<View> incoming = isAfter ? results : inits;
+    ArrayRef<View> outgoing = isAfter ? inits : results;
+    Block &block = region.front();
+    OpBuilder::InsertionGuard guard(e);
+    Block *copy = e.createBlock(&rebuilt->getRegion(i));
+    for (BlockArgument argument : block.getArguments())
+      if (!isTile(argument))
+        scalars.map(argument,
+                    copy->addArgument(argument.getType(), argument.getLoc()));
+    SmallVector<Value> carried = getTiles(block.getArguments());
+    for (auto [argument, view] : llvm::zip(carried, incoming))
+      views[argument] = view;
+
+    Operation *terminator = block.getTerminator();
+    SmallVector<Value> yielded = getTiles(terminator->getOperands());
+    for (auto [k, tile] : llvm::enumerate(yielded))
+      if (isa<scf::ForOp>(op)
+              ? schedule.canUpdateInPlace(cast<BlockArgument>(carried[k]), tile)
+              : tile.getParentBlock() == &block)
+        destinations.try_emplace(tile, outgoing[k]);
+    emit(block);
+    assign(yielded, outgoing);
+    e.create(terminator->getLoc(), terminator->getName().getIdentifier(),
+             getScalars(terminator->getOperands()));
+    for (Value tile : yielded)
+      destinations.erase(tile);
+    for (Value tile : schedule.getDying(terminator))
+      views.erase(tile);
+  }
+  auto next = rebuilt->result_begin();
+  for (Value result : op->getResults())
+    if (!isTile(result))
+      scalars.map(result, *next++);
+}
+
+} // namespace mlir::tile::cpu

@@ -1,0 +1,61 @@
+// Copies a function, op by op, with its tiles turned into views and loops.
+
+#ifndef TILE_LIB_CPU_TILELOWERING_H
+#define TILE_LIB_CPU_TILELOWERING_H
+
+#include "Elementwise.h"
+#include "Schedule.h"
+#include "Window.h"
+
+namespace mlir::tile::cpu {
+
+class TileLowering {
+public:
+  /// `body` has one block, whose arguments become `arguments`.
+  TileLowering(VectorEmitter &e, Region &body, ValueRange arguments);
+
+  /// Emits all of `block` but its terminator.
+  void emit(Block &block);
+  /// Emits one op here, whether or not it is deferred.
+  void emit(Operation *op);
+
+  View getView(Value tile) const { return views.at(tile); }
+  Expr getIndex(Value index);
+  Window getWindow(Value array, ValueRange offsets, Value tile);
+  /// Whether one of `writes` may change `array`, as known at run time.
+  Expr mayChange(Value array, ArrayRef<Operation *> writes);
+  /// Whether `value` is the same for all the blocks that the function runs.
+  bool isFixed(Value value) const { return value.getParentBlock() == &entry; }
+
+  VectorEmitter &e;
+  const Schedule schedule;
+  /// From the old function to the new; everything but tiles.
+  IRMapping scalars;
+  DenseMap<Value, View> views;
+
+private:
+  View getDestination(Value tile);
+  Source getSource(Value tile);
+  Source prepareMap(MapOp map, Value streamed = {});
+  Window getWindow(const View &tile, ValueRange offsets,
+                   ArrayRef<int64_t> shape);
+  View emitViewOp(Operation *op);
+  void emitStore(StoreOp op);
+  void emitExtract(ExtractOp op);
+  void emitAtomic(Operation *op);
+  void emitControlFlow(Operation *op);
+  void assign(ValueRange tiles, ArrayRef<View> targets);
+
+  Block &entry;
+  /// Where a tile should be computed, when its user has said.
+  DenseMap<Value, View> destinations;
+};
+
+/// Emits a loop that `matchContraction` accepts, as one blocked product. Only
+/// the first `rows` and `columns` of `result` are wanted.
+void emitContraction(TileLowering &lowering, scf::ForOp loop,
+                     const View &result, const Expr &rows, const Expr &columns);
+
+} // namespace mlir::tile::cpu
+
+#endif

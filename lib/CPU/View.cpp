@@ -1,0 +1,278 @@
+#include "View.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+namespace mlir::tile::cpu {
+
+View View::of(Value address, Type element, ArrayRef<int64_t> shape) {
+  View view = splat(address, shape);
+  view.kind = Kind::Memory;
+  view.element = element;
+  llvm::copy(computeStrides(shape), view.strides.begin());
+  return view;
+}
+
+View View::allocate(VectorEmitter &e, Type element, ArrayRef<int64_t> shape) {
+  Arena::Handle range =
+      e.arena.allocate(ShapedType::getNumElements(shape) * getByteSize(element));
+  View view = of(e.advance(e.scratch, *range), element, shape);
+  view.storage = range;
+  return view;
+}
+
+View View::splat(Value scalar, ArrayRef<int64_t> shape) {
+  View view;
+  view.kind = Kind::Splat;
+  view.element = scalar ? scalar.getType() : Type();
+  view.base = scalar;
+  view.shape.assign(shape);
+  view.strides.assign(shape.size(), 0);
+  return view;
+}
+
+View View::iota(Type element, ArrayRef<int64_t> shape, int64_t axis) {
+  View view = splat({}, shape);
+  view.kind = Kind::Iota;
+  view.element = element;
+  view.strides[axis] = 1;
+  return view;
+}
+
+int64_t View::getVectorAxis() const {
+  int64_t axis = getRank() - 1;
+  while (axis >= 0 && shape[axis] == 1)
+    --axis;
+  return axis;
+}
+
+bool View::isSameAs(const View &other) const {
+  return kind == other.kind && base == other.base && shape == other.shape &&
+         offset.isSameAs(other.offset) &&
+         llvm::equal(strides, other.strides, std::mem_fn(&Expr::isSameAs));
+}
+
+View View::broadcast(ArrayRef<int64_t> to) const {
+  View view = *this;
+  view.shape.assign(to);
+  view.strides.assign(to.size() - shape.size(), 0);
+  for (auto [extent, stride] : llvm::zip(shape, strides))
+    view.strides.push_back(extent == 1 ? 0 : stride);
+  return view;
+}
+
+View View::transpose(ArrayRef<int64_t> permutation) const {
+  View view = *this;
+  for (auto [axis, source] : llvm::enumerate(permutation)) {
+    view.shape[axis] = shape[source];
+    view.strides[axis] = strides[source];
+  }
+  return view;
+}
+
+std::optional<View> View::reshape(ArrayRef<int64_t> to) const {
+  // Each new axis must lie within one contiguous run of the old ones.
+  View runs = *this;
+  collapse(&runs);
+  View view = *this;
+  view.shape.assign(to);
+  view.strides.assign(to.size(), 0);
+  for (int64_t axis : llvm::reverse(llvm::seq(view.getRank()))) {
+    if (to[axis] == 1)
+      continue;
+    if (runs.shape.back() == 1) {
+      runs.shape.pop_back();
+      runs.strides.pop_back();
+    }
+    if (runs.shape.back() % to[axis] != 0)
+      return std::nullopt;
+    view.strides[axis] = runs.strides.back();
+    runs.shape.back() /= to[axis];
+    runs.strides.back() = runs.strides.back() * to[axis];
+  }
+  return view;
+}
+
+View View::operator[](ArrayRef<Expr> position) const {
+  View view = *this;
+  for (auto [index, stride] : llvm::zip(position, strides))
+    view.offset = view.offset + index * stride;
+  view.shape.erase(view.shape.begin(), view.shape.begin() + position.size());
+  view.strides.erase(view.strides.begin(),
+                     view.strides.begin() + position.size());
+  return view;
+}
+
+View View::slice(int64_t axis, const Expr &first, int64_t extent) const {
+  View view = *this;
+  view.offset = offset + first * strides[axis];
+  view.shape[axis] = extent;
+  return view;
+}
+
+Value View::getAddress(VectorEmitter &e) const {
+  assert(kind == Kind::Memory);
+  return e.advance(base, offset * getByteSize(element));
+}
+
+Lanes View::readScalar(VectorEmitter &e) const {
+  if (kind == Kind::Splat)
+    return e.split(base);
+  if (kind == Kind::Iota)
+    return e.convert({e.get(offset)}, element);
+  return e.load(getAddress(e), element, 0);
+}
+
+Lanes View::read(VectorEmitter &e, const Expr &first, int64_t width) const {
+  View start = (*this)[first];
+  if (strides[0].is(0))
+    return start.readScalar(e);
+  assert(width == 1 || kind == Kind::Iota || strides[0].is(1));
+  if (kind == Kind::Memory)
+    return e.load(start.getAddress(e), element, width);
+  // Positions in a tile fit in 32 bits, which keeps the vector narrow.
+  Type i32 = e.getI32Type();
+  auto widen = [&](const Expr &x) {
+    return e(cpu::splat(e, e.convert({e.get(x)}, i32)[0], width));
+  };
+  return e.convert(
+      {*(widen(start.offset) + e.getLaneNumbers(width, i32) * widen(strides[0]))},
+      element);
+}
+
+void View::write(VectorEmitter &e, const Expr &first, int64_t width,
+                 const Lanes &lanes) const {
+  assert(width == 1 || strides[0].is(1));
+  e.store((*this)[first].getAddress(e), e.splat(lanes, width));
+}
+
+void collapse(ArrayRef<View *> views) {
+  const auto &shape = views.front()->shape;
+  auto erase = [&](int64_t axis) {
+    for (View *view : views) {
+      view->shape.erase(view->shape.begin() + axis);
+      view->strides.erase(view->strides.begin() + axis);
+    }
+  };
+  auto continuesInto = [&](int64_t axis) {
+    return llvm::all_of(views, [&](View *view) {
+      std::optional<int64_t> inner = view->strides[axis + 1].getConstant();
+      return inner && view->strides[axis].is(*inner * shape[axis + 1]);
+    });
+  };
+  for (int64_t axis = std::ssize(shape) - 1; axis >= 0; --axis) {
+    if (shape[axis] == 1) {
+      erase(axis);
+    } else if (axis + 1 < std::ssize(shape) && continuesInto(axis)) {
+      for (View *view : views)
+        view->shape[axis + 1] *= view->shape[axis];
+      erase(axis);
+    }
+  }
+  if (shape.empty())
+    for (View *view : views) {
+      view->shape = {1};
+      view->strides = {1};
+    }
+}
+
+/// Moves the axis on which `by` is contiguous to position `last`, in both.
+static bool moveContiguousAxis(View &by, View &other, int64_t last) {
+  for (int64_t axis = last; axis >= 0; --axis)
+    if (by.strides[axis].is(1)) {
+      for (View *view : {&by, &other}) {
+        std::swap(view->shape[axis], view->shape[last]);
+        std::swap(view->strides[axis], view->strides[last]);
+      }
+      return true;
+    }
+  return false;
+}
+
+/// Copies a matrix whose columns are contiguous to one whose rows are.
+static void copyTransposing(VectorEmitter &e, const View &from, const View &to,
+                            int64_t side, bool isUnsigned) {
+  View columns = from.transpose({1, 0});
+  e.forEachVector(to.shape[0], side, 1, [&](Expr row, int64_t height) {
+    e.forEachVector(to.shape[1], side, 1, [&](Expr column, int64_t width) {
+      SmallVector<Lanes> in;
+      for (int64_t i = 0; i < width; ++i)
+        in.push_back(e.convert(columns[column + i].read(e, row, height),
+                               to.element, isUnsigned));
+      in.resize(roundUpToPowerOf2(width), Lanes(in.back()));
+      SmallVector<Lanes> out(height);
+      for (size_t part = 0; part < in[0].size(); ++part) {
+        SmallVector<Value> rows =
+            e.transpose(llvm::map_to_vector(in, [&](const Lanes &lanes) {
+              return sliceLanes(e, lanes[part], 0, roundUpToPowerOf2(height));
+            }));
+        for (int64_t i = 0; i < height; ++i)
+          out[i].push_back(sliceLanes(e, rows[i], 0, width));
+      }
+      for (int64_t i = 0; i < height; ++i)
+        to[row + i].write(e, column, width, out[i]);
+    });
+  });
+}
+
+static bool isReadable(const View &view, int64_t axis) {
+  return axis < 0 || view.kind != View::Kind::Memory ||
+         view.strides[axis].is(0) || view.strides[axis].is(1);
+}
+
+void copy(VectorEmitter &e, View from, View to, bool isUnsigned) {
+  if (from.isSameAs(to))
+    return;
+  collapse({&from, &to});
+  int64_t last = to.getRank() - 1;
+  int64_t width =
+      std::min(e.getNativeWidth(from.element), e.getNativeWidth(to.element));
+  if (!moveContiguousAxis(to, from, last)) {
+    width = 1;
+  } else if (!isReadable(from, last)) {
+    if (moveContiguousAxis(from, to, last - 1)) {
+      // A square of this side fits in the registers.
+      int64_t side = std::min(width, e.target.vectorRegisters / 2);
+      e.nest(ArrayRef(to.shape).drop_back(2), [&](ArrayRef<Expr> position) {
+        copyTransposing(e, from[position], to[position], side, isUnsigned);
+      });
+      return;
+    }
+    width = 1;
+  }
+  e.nest(ArrayRef(to.shape).drop_back(), [&](ArrayRef<Expr> position) {
+    View source = from[position];
+    View target = to[position];
+    e.forEachVector(to.shape.back(), width, 4, [&](Expr first, int64_t count) {
+      target.write(
+          e, first, count,
+          e.convert(source.read(e, first, count), to.element, isUnsigned));
+    });
+  });
+}
+
+View makeReadable(VectorEmitter &e, const View &view, Type element,
+                  bool isUnsigned) {
+  if (!element)
+    element = view.element;
+  if (element == view.element && isReadable(view, view.getVectorAxis()))
+    return view;
+  // Copy each element once, however often the view repeats it.
+  View distinct = view;
+  for (auto [extent, stride] : llvm::zip(distinct.shape, distinct.strides))
+    if (stride.is(0))
+      extent = 1;
+  View result = View::allocate(e, element, distinct.shape);
+  copy(e, distinct, result, isUnsigned);
+  return result.broadcast(view.shape);
+}
+
+View makeContiguous(VectorEmitter &e, const View &view) {
+  int64_t axis = view.getVectorAxis();
+  if (view.kind == View::Kind::Memory && (axis < 0 || view.strides[axis].is(1)))
+    return view;
+  View result = View::allocate(e, view.element, view.shape);
+  copy(e, view, result);
+  return result;
+}
+
+} // namespace mlir::tile::cpu

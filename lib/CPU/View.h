@@ -1,0 +1,83 @@
+// Where the elements of a tile are while a block runs.
+//
+// A view is an address with a stride for each axis, in an array or in the
+// arena. Broadcasts, transposes and most reshapes only change the strides, so
+// they cost nothing. Splats and iotas are views with no memory behind them.
+
+#ifndef TILE_LIB_CPU_VIEW_H
+#define TILE_LIB_CPU_VIEW_H
+
+#include "VectorEmitter.h"
+
+namespace mlir::tile::cpu {
+
+struct View {
+  enum class Kind : uint8_t {
+    /// `base` is an address.
+    Memory,
+    /// `base` is the value of every element.
+    Splat,
+    /// Each element's value is its offset.
+    Iota,
+  };
+
+  /// A row-major view of the given memory.
+  static View of(Value address, Type element, ArrayRef<int64_t> shape);
+  /// A row-major view of a new range of the arena.
+  static View allocate(VectorEmitter &e, Type element, ArrayRef<int64_t> shape);
+  static View splat(Value scalar, ArrayRef<int64_t> shape);
+  static View iota(Type element, ArrayRef<int64_t> shape, int64_t axis);
+
+  int64_t getRank() const { return std::ssize(shape); }
+  /// The last axis of extent above 1, along which vectors run; or else -1.
+  int64_t getVectorAxis() const;
+  bool isSameAs(const View &other) const;
+
+  View broadcast(ArrayRef<int64_t> to) const;
+  View transpose(ArrayRef<int64_t> permutation) const;
+  /// Nothing if the strides cannot express the new shape.
+  std::optional<View> reshape(ArrayRef<int64_t> to) const;
+  /// Fixes the leading axes.
+  View operator[](ArrayRef<Expr> position) const;
+  /// Part of one axis.
+  View slice(int64_t axis, const Expr &first, int64_t extent) const;
+
+  Value getAddress(VectorEmitter &e) const;
+  /// Of a view of rank 1: `width` elements, or a scalar if they are all equal.
+  /// A width above 1 needs a stride of 0 or 1.
+  Lanes read(VectorEmitter &e, const Expr &first, int64_t width) const;
+  /// Of a view of rank 0.
+  Lanes readScalar(VectorEmitter &e) const;
+  /// Of a view of rank 1.
+  void write(VectorEmitter &e, const Expr &first, int64_t width,
+             const Lanes &lanes) const;
+
+  Kind kind = Kind::Memory;
+  Type element;
+  Value base;
+  SmallVector<int64_t, 3> shape;
+  /// Both count elements.
+  SmallVector<Expr, 2> strides;
+  Expr offset = 0;
+  /// Keeps the arena from reusing the memory.
+  Arena::Handle storage;
+};
+
+/// Gives views of one shape as few axes as possible, but at least one, by
+/// dropping axes of extent 1 and merging those that are contiguous in all.
+void collapse(ArrayRef<View *> views);
+
+/// Copies between views of one shape that do not overlap, converting the
+/// elements. It transposes in registers when their contiguous axes differ.
+void copy(VectorEmitter &e, View from, View to, bool isUnsigned = false);
+
+/// `view`, or a copy of it, with the given element type and a stride of 0 or 1
+/// on its vector axis.
+View makeReadable(VectorEmitter &e, const View &view, Type element = {},
+                  bool isUnsigned = false);
+/// `view`, or a copy of it, in memory with a stride of 1 on its vector axis.
+View makeContiguous(VectorEmitter &e, const View &view);
+
+} // namespace mlir::tile::cpu
+
+#endif

@@ -1,0 +1,190 @@
+#include "Window.h"
+
+namespace mlir::tile::cpu {
+
+Window::Window(VectorEmitter &e, Value array, ArrayRef<Expr> offsets,
+               ArrayRef<int64_t> shape)
+    : e(e) {
+  ArrayLayout layout(e, array);
+  View whole = View::of(layout.data, getElementTypeOrSelf(array),
+                        SmallVector<int64_t>(offsets.size(), 1));
+  whole.strides.assign(layout.strides.begin(), layout.strides.end());
+  locate(whole, layout.sizes, offsets, shape);
+}
+
+Window::Window(VectorEmitter &e, const View &tile, ArrayRef<Expr> offsets,
+               ArrayRef<int64_t> shape)
+    : e(e) {
+  locate(tile, SmallVector<Expr>(tile.shape.begin(), tile.shape.end()), offsets,
+         shape);
+}
+
+void Window::locate(View whole, ArrayRef<Expr> allSizes,
+                    ArrayRef<Expr> allOffsets, ArrayRef<int64_t> shape) {
+  size_t leading = allSizes.size() - shape.size();
+  for (size_t axis = 0; axis < leading; ++axis)
+    leadingInside = leadingInside & below(allOffsets[axis], allSizes[axis]);
+  sizes.assign(allSizes.drop_front(leading));
+  offsets.assign(allOffsets.drop_front(leading));
+  place = View::of(whole[allOffsets].getAddress(e), whole.element, shape);
+  place.strides.assign(whole.strides.begin() + leading, whole.strides.end());
+  place.storage = whole.storage;
+}
+
+Expr Window::contains(ArrayRef<Expr> extents) const {
+  // One unsigned comparison covers both sides, and nothing here can overflow.
+  Expr inside = leadingInside;
+  for (auto [offset, size, extent] : llvm::zip(offsets, sizes, extents))
+    inside = inside & below(offset, max(size - extent + 1, 0));
+  return inside;
+}
+
+Expr Window::getReach(int64_t axis, const Expr &limit) const {
+  Expr offset = min(max(offsets[axis], -limit), sizes[axis]);
+  return min(sizes[axis] - offset, limit);
+}
+
+Expr Window::isDirect() const {
+  int64_t axis = place.getVectorAxis();
+  return contains(SmallVector<Expr>(place.shape.begin(), place.shape.end())) &
+         (axis < 0 ? 1 : equal(place.strides[axis], 1));
+}
+
+View Window::choose(const Expr &direct, const View &staged) const {
+  View view = staged;
+  if (!direct.is(0)) {
+    view.base = *select(direct, e(place.base), e(staged.base));
+    for (int64_t axis = 0; axis < place.getVectorAxis(); ++axis)
+      view.strides[axis] =
+          select(direct, place.strides[axis], staged.strides[axis]);
+    // The view may point into either, so it keeps both alive.
+    view.storage = Arena::Handle(
+        staged.storage.get(),
+        [a = staged.storage, b = place.storage](const int64_t *) {});
+  }
+  return view;
+}
+
+View Window::read(Value pad, const Expr &mustCopy) const {
+  Expr direct = isDirect() & !mustCopy;
+  if (direct.is(1))
+    return place;
+  View staged = View::allocate(e, place.element, place.shape);
+  e.when(!direct, [&] {
+    transfer(staged, Direction::In,
+             pad ? pad : createZero(e, e.getLoc(), place.element));
+  });
+  return choose(direct, staged);
+}
+
+void Window::write(function_ref<void(const View &)> produce,
+                   const Expr &mustCopy) const {
+  Expr direct = isDirect() & !mustCopy;
+  if (direct.is(1))
+    return produce(place);
+  View staged = View::allocate(e, place.element, place.shape);
+  produce(choose(direct, staged));
+  e.when(!direct, [&] { transfer(staged, Direction::Out); });
+}
+
+void Window::add(const View &tile) const { transfer(tile, Direction::Add); }
+
+void Window::transfer(const View &tile, Direction direction, Value pad) const {
+  // The part of each axis that is inside. Axes of extent 1 after the rows, like
+  // the leading ones, are in or out for the whole tile.
+  int64_t rowAxis = place.getVectorAxis();
+  SmallVector<Expr> begins;
+  SmallVector<Expr> ends;
+  Expr inside = leadingInside;
+  for (auto [axis, extent] : llvm::enumerate(place.shape)) {
+    begins.push_back(-min(max(offsets[axis], -extent), 0));
+    ends.push_back(getReach(axis, extent));
+    if (std::cmp_greater(axis, rowAxis))
+      inside = inside & (begins.back() < ends.back());
+  }
+  auto outer = ArrayRef(place.shape).take_front(std::max<int64_t>(rowAxis, 0));
+  e.nest(outer, [&](ArrayRef<Expr> position) {
+    Expr rowInside = inside;
+    for (auto [index, begin, end] : llvm::zip(position, begins, ends))
+      rowInside = rowInside & (index >= begin) & (index < end);
+    View row = tile[position];
+    View arrayRow = place[position];
+    collapse({&row, &arrayRow});
+    transferRow(row, arrayRow, rowAxis < 0 ? 0 : begins[rowAxis],
+                select(rowInside, rowAxis < 0 ? 1 : ends[rowAxis], 0),
+                direction, pad);
+  });
+}
+
+void Window::transferRow(const View &tile, const View &array, const Expr &begin,
+                         const Expr &end, Direction direction,
+                         Value pad) const {
+  // Moves `width` elements as memory holds them, under a mask if there is one.
+  auto move = [&](const Expr &first, int64_t width, Value mask) {
+    Value tileAddress = tile[first].getAddress(e);
+    Value arrayAddress = array[first].getAddress(e);
+    Value blank = e.toStorage(pad ? e.splat(e.split(pad), width)
+                                  : e.getZeros(tile.element, width));
+    auto type = cast<VectorType>(blank.getType());
+    if (direction == Direction::In)
+      return e.storeVector(tileAddress,
+                           e.loadVector(arrayAddress, type, mask, blank));
+    Expr value = e(e.loadVector(tileAddress, type));
+    if (direction == Direction::Add) {
+      Expr old = e(e.loadVector(arrayAddress, type, mask, blank));
+      value = tile.element.isInteger(1) ? old ^ value : old + value;
+    }
+    e.storeVector(arrayAddress, *value, mask);
+  };
+  auto moveOutside = [&](const Expr &first, int64_t width) {
+    if (direction == Direction::In)
+      tile.write(e, first, width, e.split(pad));
+  };
+  auto moveVector = [&](Expr first, int64_t width) {
+    auto moveEdge = [&] {
+      int64_t parts = isa<ComplexType>(tile.element) ? 2 : 1;
+      Expr lanes = e.getLaneNumbers(width * parts, e.getI32Type());
+      auto bound = [&](const Expr &index) {
+        Lanes lane = e.convert({e.get((index - first) * parts)}, e.getI32Type());
+        return e(splat(e, lane[0], width * parts));
+      };
+      move(first, width, *((lanes >= bound(begin)) & (lanes < bound(end))));
+    };
+    // An empty mask is slow on a page that is not mapped, so it is avoided.
+    e.when(
+        (first >= begin) & (first + width <= end),
+        [&] { move(first, width, {}); },
+        [&] {
+          e.when(width == 1 ? 0 : (first + width > begin) & (first < end),
+                 moveEdge, [&] { moveOutside(first, width); });
+        });
+  };
+  int64_t extent = tile.shape[0];
+  e.when(
+      equal(array.strides[0], 1),
+      [&] {
+        e.forEachVector(extent, e.target.vectorBytes / getByteSize(tile.element),
+                        1, moveVector);
+      },
+      [&] { e.forEachVector(extent, 1, 1, moveVector); });
+}
+
+Expr mayOverlap(VectorEmitter &e, Value a, Value b) {
+  auto getBounds = [&](Value array) {
+    ArrayLayout layout(e, array);
+    int64_t bytes = getByteSize(getElementTypeOrSelf(array));
+    Expr begin = e.make<LLVM::PtrToIntOp>(e.getI64Type(), layout.data);
+    Expr end = begin + bytes;
+    for (auto [size, stride] : llvm::zip(layout.sizes, layout.strides)) {
+      Expr reach = (size - 1) * stride * bytes;
+      begin = begin + min(reach, 0);
+      end = end + max(reach, 0);
+    }
+    return std::pair(begin, end);
+  };
+  auto [aBegin, aEnd] = getBounds(a);
+  auto [bBegin, bEnd] = getBounds(b);
+  return (aBegin < bEnd) & (bBegin < aEnd);
+}
+
+} // namespace mlir::tile::cpu

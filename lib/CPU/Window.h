@@ -1,0 +1,64 @@
+// A tile placed at run-time offsets in an array, or in another tile.
+//
+// This is the only code that deals with edges and run-time strides. A tile that
+// lies inside its array with contiguous rows is used in place. Any other is
+// staged: copied to or from the arena, with masks. Either way the caller gets
+// one view, so compute loops are emitted once and need no masks.
+
+#ifndef TILE_LIB_CPU_WINDOW_H
+#define TILE_LIB_CPU_WINDOW_H
+
+#include "View.h"
+
+namespace mlir::tile::cpu {
+
+class Window {
+public:
+  Window(VectorEmitter &e, Value array, ArrayRef<Expr> offsets,
+         ArrayRef<int64_t> shape);
+  /// `tile` must be in memory.
+  Window(VectorEmitter &e, const View &tile, ArrayRef<Expr> offsets,
+         ArrayRef<int64_t> shape);
+
+  /// The tile's elements; `pad` may be null for zero.
+  View read(Value pad, const Expr &mustCopy = 0) const;
+  /// Has `produce` fill a view, and leaves its contents in the window.
+  void write(function_ref<void(const View &)> produce,
+             const Expr &mustCopy = 0) const;
+  /// Adds a contiguous tile to the window, with no synchronisation.
+  void add(const View &tile) const;
+
+  /// Whether the tile's first `extents` elements on each axis are inside.
+  Expr contains(ArrayRef<Expr> extents) const;
+  /// How far the array reaches along an axis of the tile, from 0 to `limit`.
+  Expr getReach(int64_t axis, const Expr &limit) const;
+  /// The elements in place, with whatever strides the array has.
+  const View &getPlace() const { return place; }
+
+private:
+  enum class Direction : uint8_t { In, Out, Add };
+
+  void locate(View whole, ArrayRef<Expr> allSizes, ArrayRef<Expr> allOffsets,
+              ArrayRef<int64_t> shape);
+  Expr isDirect() const;
+  /// `place` if `direct` holds, or else `staged`.
+  View choose(const Expr &direct, const View &staged) const;
+  void transfer(const View &tile, Direction direction, Value pad = {}) const;
+  void transferRow(const View &tile, const View &array, const Expr &begin,
+                   const Expr &end, Direction direction, Value pad) const;
+
+  VectorEmitter &e;
+  View place;
+  /// Of the axes that the tile covers.
+  SmallVector<Expr> sizes;
+  SmallVector<Expr> offsets;
+  /// Whether the offsets on the other axes are inside.
+  Expr leadingInside = 1;
+};
+
+/// Whether the address ranges of two arrays meet.
+Expr mayOverlap(VectorEmitter &e, Value a, Value b);
+
+} // namespace mlir::tile::cpu
+
+#endif

@@ -1,0 +1,174 @@
+#include "TileDialect/Codegen/ABI.h"
+
+#include "TileDialect/IR/TileOps.h"
+#include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+namespace mlir::tile {
+
+ArrayLayout::ArrayLayout(Emitter &e, Value array) {
+  auto metadata = memref::ExtractStridedMetadataOp::create(e, array);
+  for (OpFoldResult size : metadata.getConstifiedMixedSizes())
+    sizes.push_back(e.toI64(size));
+  for (OpFoldResult stride : metadata.getConstifiedMixedStrides())
+    strides.push_back(e.toI64(stride));
+  Value base =
+      memref::ExtractAlignedPointerAsIndexOp::create(e, array).getResult();
+  data = e.advance(
+      LLVM::IntToPtrOp::create(e, getPointerType(e), *e.toI64(base)),
+      e.toI64(metadata.getConstifiedMixedOffset()) *
+          getByteSize(getElementTypeOrSelf(array)));
+}
+
+int64_t countWords(TypeRange types) {
+  int64_t count = 0;
+  for (Type type : types) {
+    auto array = dyn_cast<MemRefType>(type);
+    count += array ? 1 + 2 * array.getRank() : (getByteSize(type) + 7) / 8;
+  }
+  return count;
+}
+
+Value allocateWords(Emitter &e, int64_t count) {
+  Value size = e.get(count);
+  OpBuilder::InsertionGuard guard(e);
+  e.setInsertionPointAfterValue(size);
+  return LLVM::AllocaOp::create(e, getPointerType(e), e.getI64Type(), size);
+}
+
+static void storeValue(Emitter &e, Value at, Value value) {
+  auto storeAt = [&](int64_t byte, Value part) {
+    LLVM::StoreOp::create(e, part, e.advance(at, byte));
+  };
+  Type type = value.getType();
+  if (isa<MemRefType>(type)) {
+    ArrayLayout layout(e, value);
+    storeAt(0, layout.data);
+    int64_t byte = 0;
+    for (const Expr &word : llvm::concat<Expr>(layout.sizes, layout.strides))
+      storeAt(byte += 8, e.get(word));
+  } else if (isa<ComplexType>(type)) {
+    storeAt(0, complex::ReOp::create(e, value));
+    storeAt(getByteSize(type) / 2, complex::ImOp::create(e, value));
+  } else if (type.isIntOrIndex()) {
+    storeAt(0, createConversion(e, e.getLoc(), value, e.getI64Type(),
+                                /*isUnsigned=*/true));
+  } else {
+    storeAt(0, value);
+  }
+}
+
+static Value loadValue(Emitter &e, Value at, Type type) {
+  auto loadAt = [&](int64_t byte, Type part) -> Value {
+    return LLVM::LoadOp::create(e, part, e.advance(at, byte));
+  };
+  Location loc = e.getLoc();
+  if (isa<ComplexType>(type)) {
+    Value re = loadAt(0, getPartType(type));
+    Value im = loadAt(getByteSize(type) / 2, getPartType(type));
+    return complex::CreateOp::create(e, type, re, im);
+  }
+  if (type.isIntOrIndex())
+    return createConversion(e, loc, loadAt(0, e.getI64Type()), type);
+  auto array = dyn_cast<MemRefType>(type);
+  if (!array)
+    return loadAt(0, type);
+
+  // The words hold the first element's address, whatever offset the type has.
+  auto [strides, offset] = array.getStridesAndOffset();
+  if (ShapedType::isDynamic(offset))
+    offset = 0;
+  Value base = e.advance(loadAt(0, getPointerType(e)),
+                         -offset * getByteSize(array.getElementType()));
+  auto descriptor = MemRefDescriptor::poison(
+      e, loc, LLVMTypeConverter(e.getContext()).convertType(array));
+  descriptor.setAllocatedPtr(e, loc, base);
+  descriptor.setAlignedPtr(e, loc, base);
+  descriptor.setConstantOffset(e, loc, offset);
+  int64_t rank = array.getRank();
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    descriptor.setSize(e, loc, axis, loadAt(8 * (1 + axis), e.getI64Type()));
+    descriptor.setStride(e, loc, axis,
+                         ShapedType::isDynamic(strides[axis])
+                             ? loadAt(8 * (1 + rank + axis), e.getI64Type())
+                             : e.get(strides[axis]));
+  }
+  return UnrealizedConversionCastOp::create(e, type, Value(descriptor))
+      .getResult(0);
+}
+
+void storeWords(Emitter &e, Value words, ValueRange values) {
+  int64_t next = 0;
+  for (Value value : values) {
+    storeValue(e, e.advance(words, 8 * next), value);
+    next += countWords(value.getType());
+  }
+}
+
+SmallVector<Value> loadWords(Emitter &e, Value words, TypeRange types) {
+  SmallVector<Value> values;
+  int64_t next = 0;
+  for (Type type : types) {
+    values.push_back(loadValue(e, e.advance(words, 8 * next), type));
+    next += countWords(type);
+  }
+  return values;
+}
+
+Value packWords(Emitter &e, ValueRange values) {
+  Value words = allocateWords(e, countWords(values.getTypes()));
+  storeWords(e, words, values);
+  return words;
+}
+
+static ModuleOp getModule(Emitter &e) {
+  return e.getEntryBlock().getParentOp()->getParentOfType<ModuleOp>();
+}
+
+Value callExternal(Emitter &e, StringRef name, Type result,
+                   ValueRange arguments) {
+  ModuleOp module = getModule(e);
+  auto callee = module.lookupSymbol<LLVM::LLVMFuncOp>(name);
+  if (!callee) {
+    auto builder = OpBuilder::atBlockBegin(module.getBody());
+    callee = LLVM::LLVMFuncOp::create(
+        builder, module.getLoc(), name,
+        LLVM::LLVMFunctionType::get(
+            result ? result : LLVM::LLVMVoidType::get(e.getContext()),
+            llvm::to_vector(arguments.getTypes())));
+    callee.setNoUnwind(true);
+  }
+  auto call = LLVM::CallOp::create(e, callee, arguments);
+  return result ? call.getResult() : Value();
+}
+
+void propagateFailure(Emitter &e) {
+  // The runtime keeps the first message, so this one is never seen.
+  e.require(equal(e(callExternal(e, "tileRtFailed", e.getI32Type(), {})), 0),
+            "");
+}
+
+Value getConstantAddress(Emitter &e, Attribute contents) {
+  ModuleOp module = getModule(e);
+  auto globals = module.getOps<LLVM::GlobalOp>();
+  auto found = llvm::find_if(globals, [&](LLVM::GlobalOp global) {
+    return global.getValueOrNull() == contents;
+  });
+  if (found != globals.end())
+    return LLVM::AddressOfOp::create(e, *found);
+
+  auto text = dyn_cast<StringAttr>(contents);
+  auto dense = dyn_cast<DenseElementsAttr>(contents);
+  Type type = text ? LLVM::LLVMArrayType::get(e.getI8Type(), text.size())
+                   : LLVM::LLVMArrayType::get(dense.getElementType(),
+                                              dense.getNumElements());
+  auto builder = OpBuilder::atBlockBegin(module.getBody());
+  auto global = LLVM::GlobalOp::create(
+      builder, e.getLoc(), type, /*isConstant=*/true, LLVM::Linkage::Private,
+      "tile.constant." + std::to_string(llvm::range_size(globals)), contents,
+      /*alignment=*/text ? 1 : 64);
+  return LLVM::AddressOfOp::create(e, global);
+}
+
+} // namespace mlir::tile

@@ -1,0 +1,7 @@
+tile_library(TileCompiler
+  Compiler.cpp
+  Executable.cpp
+  Manifest.cpp
+  Pipelines.cpp
+  LINK TileCPU TileRuntime TileTransforms
+)

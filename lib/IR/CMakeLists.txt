@@ -1,0 +1,10 @@
+tile_library(TileIR
+  ComputeOps.cpp
+  KernelOps.cpp
+  RegionOps.cpp
+  ShapeOps.cpp
+  TileDialect.cpp
+  TileTypes.cpp
+  Utils.cpp
+  WindowOps.cpp
+)

@@ -1,0 +1,195 @@
+// The ops with a scalar region: tile.map and tile.reduce.
+
+#include "Verifiers.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/PatternMatch.h"
+
+using namespace mlir;
+using namespace mlir::tile;
+
+static SmallVector<Type> getElementTypes(TypeRange tiles) {
+  return llvm::map_to_vector(tiles,
+                             [](Type t) { return getElementTypeOrSelf(t); });
+}
+
+/// Checks the signature of a scalar region, and that it is pure scalar code.
+/// Calls are checked when they are inlined.
+static LogicalResult verifyScalarRegion(Operation *op, Block &body,
+                                        TypeRange arguments,
+                                        TypeRange results) {
+  if (body.getArgumentTypes() != arguments)
+    return op->emitOpError("expected the region to take (")
+           << arguments << "), but it takes (" << body.getArgumentTypes()
+           << ")";
+  if (body.empty() || !isa<YieldOp>(body.back()))
+    return op->emitOpError("expected the region to end in 'tile.yield'");
+  if (body.back().getOperandTypes() != results)
+    return op->emitOpError("expected the region to yield (")
+           << results << "), but it yields (" << body.back().getOperandTypes()
+           << ")";
+  WalkResult walk = body.walk([&](Operation *inner) {
+    bool isPure = isa<CallOpInterface>(inner) || inner->getNumRegions() != 0 ||
+                  isMemoryEffectFree(inner);
+    if (isPure && !touchesTiles(inner))
+      return WalkResult::advance();
+    InFlightDiagnostic error =
+        inner->emitOpError(isPure ? "uses a tile" : "has side effects");
+    error << ", which the region of '" << op->getName() << "' does not allow";
+    error.attachNote(op->getLoc()) << "the region belongs to this op";
+    return WalkResult::interrupt();
+  });
+  return failure(walk.wasInterrupted());
+}
+
+void MapOp::build(OpBuilder &builder, OperationState &state,
+                  TypeRange resultTypes, ValueRange inputs,
+                  ScalarBodyBuilder body) {
+  state.addOperands(inputs);
+  state.addTypes(resultTypes);
+  OpBuilder::InsertionGuard guard(builder);
+  Block *block = builder.createBlock(
+      state.addRegion(), {}, getElementTypes(inputs.getTypes()),
+      SmallVector<Location>(inputs.size(), state.location));
+  YieldOp::create(builder, state.location,
+                  body(builder, state.location, block->getArguments()));
+}
+
+ParseResult MapOp::parse(OpAsmParser &parser, OperationState &result) {
+  SmallVector<OpAsmParser::Argument> arguments;
+  SmallVector<OpAsmParser::UnresolvedOperand> inputs;
+  SmallVector<Type> types;
+  SMLoc loc = parser.getCurrentLocation();
+  if (parser.parseAssignmentList(arguments, inputs) ||
+      parser.parseOptionalAttrDict(result.attributes) ||
+      parser.parseOptionalColonTypeList(types) ||
+      parser.resolveOperands(inputs, types, loc, result.operands) ||
+      parser.parseArrow() || parser.parseTypeList(result.types))
+    return failure();
+  for (auto [argument, type] : llvm::zip(arguments, types))
+    argument.type = getElementTypeOrSelf(type);
+  return parser.parseRegion(*result.addRegion(), arguments);
+}
+
+void MapOp::print(OpAsmPrinter &printer) {
+  printer << " (";
+  llvm::interleaveComma(
+      getBody()->getArguments(), printer, [&](BlockArgument argument) {
+        printer << argument << " = " << getInputs()[argument.getArgNumber()];
+      });
+  printer << ")";
+  printer.printOptionalAttrDict((*this)->getAttrs());
+  if (!getInputs().empty())
+    printer << " : " << getInputs().getTypes();
+  printer << " -> " << getResultTypes() << " ";
+  printer.printRegion(getRegion(), /*printEntryBlockArgs=*/false);
+}
+
+LogicalResult MapOp::verify() {
+  if (getNumResults() == 0)
+    return emitOpError("expected at least one result");
+  auto check = [&](StringRef what, ValueRange tiles) -> LogicalResult {
+    for (auto [i, tile] : llvm::enumerate(tiles))
+      if (getShapeOf(tile) != getShape())
+        return emitOpError("expected ")
+               << what << " " << i << " to have the shape of "
+               << getResult(0).getType() << ", but got " << tile.getType();
+    return success();
+  };
+  return success(succeeded(check("operand", getInputs())) &&
+                 succeeded(check("result", getResults())));
+}
+
+LogicalResult MapOp::verifyRegions() {
+  return verifyScalarRegion(*this, *getBody(),
+                            getElementTypes(getOperandTypes()),
+                            getElementTypes(getResultTypes()));
+}
+
+/// Drops operands that are unused, repeated or splats.
+static bool simplifyInputs(MapOp op, PatternRewriter &rewriter) {
+  llvm::BitVector dead(op.getNumOperands());
+  DenseMap<Value, Value> firstArgument;
+  for (auto [i, input, argument] :
+       llvm::enumerate(op.getInputs(), op.getBody()->getArguments())) {
+    if (!argument.use_empty()) {
+      Value replacement = getSplatValue(rewriter, input);
+      if (!replacement)
+        replacement = firstArgument.try_emplace(input, argument).first->second;
+      if (replacement == argument)
+        continue;
+      rewriter.replaceAllUsesWith(argument, replacement);
+    }
+    dead.set(i);
+  }
+  if (dead.none())
+    return false;
+  rewriter.modifyOpInPlace(op, [&] {
+    op->eraseOperands(dead);
+    op.getBody()->eraseArguments(dead);
+  });
+  return true;
+}
+
+/// Drops results that are unused, or that the region does not compute.
+static bool simplifyResults(MapOp op, PatternRewriter &rewriter) {
+  llvm::BitVector dead(op.getNumResults());
+  for (auto [i, result, yielded] :
+       llvm::enumerate(op.getResults(), op.getYielded())) {
+    if (result.use_empty()) {
+      dead.set(i);
+    } else if (yielded.getParentBlock() != op.getBody()) {
+      rewriter.replaceAllUsesWith(
+          result, BroadcastOp::create(rewriter, op.getLoc(), result.getType(),
+                                      yielded));
+      dead.set(i);
+    } else if (auto argument = dyn_cast<BlockArgument>(yielded)) {
+      rewriter.replaceAllUsesWith(result,
+                                  op.getInputs()[argument.getArgNumber()]);
+      dead.set(i);
+    }
+  }
+  if (dead.none())
+    return false;
+  if (dead.all()) {
+    rewriter.eraseOp(op);
+    return true;
+  }
+  Operation *yield = op.getBody()->getTerminator();
+  rewriter.modifyOpInPlace(yield, [&] { yield->eraseOperands(dead); });
+  rewriter.eraseOpResults(op, dead);
+  return true;
+}
+
+LogicalResult MapOp::canonicalize(MapOp op, PatternRewriter &rewriter) {
+  return success(simplifyInputs(op, rewriter) || simplifyResults(op, rewriter));
+}
+
+LogicalResult ReduceOp::verify() {
+  Type element = getElementTypeOrSelf(getSource());
+  if (getKind().has_value() != getCombiner().empty())
+    return emitOpError("expected either a kind or a region");
+  bool compares = getKind() == ReduceKind::Max || getKind() == ReduceKind::Min;
+  if (compares && isa<ComplexType>(element))
+    return emitOpError("cannot order complex numbers");
+  if (getIsUnsigned() && !(compares && element.isIntOrIndex()))
+    return emitOpError("allows 'unsigned' only on the max or min of integers");
+  SmallVector<int64_t> shape(getShapeOf(getSource()));
+  if (failed(verifyAxes(*this, getAxes(), std::ssize(shape))) ||
+      failed(verifyElementType(*this, element, getType())))
+    return failure();
+  for (int64_t axis : getAxes())
+    shape[axis] = 1;
+  return verifyResultShape(*this, shape);
+}
+
+LogicalResult ReduceOp::verifyRegions() {
+  if (getCombiner().empty())
+    return success();
+  Type element = getType().getElementType();
+  return verifyScalarRegion(*this, getCombiner().front(), {element, element},
+                            element);
+}
+
+OpFoldResult ReduceOp::fold(FoldAdaptor) {
+  return getSource().getType() == getType() ? getSource() : Value();
+}

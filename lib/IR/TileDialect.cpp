@@ -1,0 +1,63 @@
+// Registers the dialect, and holds the code that TableGen writes.
+
+#include "TileDialect/IR/TileOps.h"
+#include "mlir/Transforms/InliningUtils.h"
+
+using namespace mlir;
+using namespace mlir::tile;
+
+namespace {
+struct TileInliner : DialectInlinerInterface {
+  using DialectInlinerInterface::DialectInlinerInterface;
+  bool isLegalToInline(Operation *, Region *, bool, IRMapping &) const final {
+    return true;
+  }
+  bool isLegalToInline(Region *, Region *, bool, IRMapping &) const final {
+    return true;
+  }
+};
+} // namespace
+
+void TileDialect::initialize() {
+  addOperations<
+#define GET_OP_LIST
+#include "TileDialect/IR/TileOps.cpp.inc"
+      >();
+  addInterfaces<TileInliner>();
+}
+
+Operation *TileDialect::materializeConstant(OpBuilder &builder, Attribute value,
+                                            Type type, Location loc) {
+  if (complex::ConstantOp::isBuildableWith(value, type))
+    return complex::ConstantOp::create(builder, loc, type,
+                                       cast<ArrayAttr>(value));
+  return arith::ConstantOp::materialize(builder, value, type, loc);
+}
+
+/// The optional `(%a, %b) { ... }` of a reduction.
+static ParseResult parseCombiner(OpAsmParser &parser, Region &region,
+                                 Type sourceType) {
+  SmallVector<OpAsmParser::Argument> arguments;
+  if (parser.parseArgumentList(arguments,
+                               OpAsmParser::Delimiter::OptionalParen))
+    return failure();
+  if (arguments.empty())
+    return success();
+  for (OpAsmParser::Argument &argument : arguments)
+    argument.type = getElementTypeOrSelf(sourceType);
+  return parser.parseRegion(region, arguments);
+}
+
+static void printCombiner(OpAsmPrinter &printer, Operation *, Region &region,
+                          Type) {
+  if (region.empty())
+    return;
+  printer << " (" << ValueRange(region.getArguments()) << ") ";
+  printer.printRegion(region, /*printEntryBlockArgs=*/false);
+}
+
+#include "TileDialect/IR/TileDialect.cpp.inc"
+#include "TileDialect/IR/TileEnums.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "TileDialect/IR/TileOps.cpp.inc"

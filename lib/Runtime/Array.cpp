@@ -1,0 +1,166 @@
+#include "TileDialect/Runtime/Array.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <cstring>
+
+namespace tilert {
+
+namespace {
+struct TypeInfo {
+  std::string_view name;
+  int64_t bytes;
+};
+} // namespace
+
+/// In the order of ElementType.
+static constexpr auto kTypes = std::to_array<TypeInfo>({{"i1", 1},
+                                                        {"i8", 1},
+                                                        {"i16", 2},
+                                                        {"i32", 4},
+                                                        {"i64", 8},
+                                                        {"f16", 2},
+                                                        {"bf16", 2},
+                                                        {"f32", 4},
+                                                        {"f64", 8},
+                                                        {"complex<f32>", 8},
+                                                        {"complex<f64>", 16}});
+
+std::string_view getName(ElementType type) {
+  return kTypes[static_cast<size_t>(type)].name;
+}
+
+int64_t getByteSize(ElementType type) {
+  return kTypes[static_cast<size_t>(type)].bytes;
+}
+
+std::optional<ElementType> parseElementType(std::string_view name) {
+  const auto *found = std::ranges::find(kTypes, name, &TypeInfo::name);
+  if (found == kTypes.end())
+    return std::nullopt;
+  return static_cast<ElementType>(found - kTypes.begin());
+}
+
+ElementType getPartType(ElementType type) {
+  if (!isComplex(type))
+    return type;
+  return type == ElementType::ComplexF32 ? ElementType::F32 : ElementType::F64;
+}
+
+std::shared_ptr<std::byte> allocateBytes(int64_t bytes) {
+  // Large arrays ask for huge pages, as NumPy's do: they spare the TLB.
+  constexpr int64_t kHugePage = 2 << 20;
+  bool isLarge = bytes >= kHugePage;
+  void *memory = nullptr;
+  if (posix_memalign(&memory, isLarge ? kHugePage : 64,
+                     std::max<int64_t>(bytes, 1)) != 0)
+    return nullptr;
+  if (isLarge)
+    madvise(memory, bytes, MADV_HUGEPAGE);
+  return {static_cast<std::byte *>(memory), std::free};
+}
+
+std::vector<int64_t> getRowMajorStrides(std::span<const int64_t> shape) {
+  std::vector<int64_t> strides(shape.size());
+  int64_t stride = 1;
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    strides[axis] = stride;
+    stride *= shape[axis];
+  }
+  return strides;
+}
+
+std::optional<int64_t> countBytes(std::span<const int64_t> shape,
+                                  int64_t elementBytes) {
+  // The other extents of an empty array must not overflow its strides either.
+  int64_t bytes = elementBytes;
+  for (int64_t extent : shape)
+    if (extent < 0 ||
+        __builtin_mul_overflow(bytes, std::max<int64_t>(extent, 1), &bytes))
+      return std::nullopt;
+  return std::ranges::count(shape, 0) ? 0 : bytes;
+}
+
+template <int64_t Bytes>
+static void copyAxes(Strided to, Strided from, std::span<const int64_t> shape) {
+  if (shape.empty()) {
+    std::memcpy(to.data, from.data, Bytes);
+    return;
+  }
+  int64_t count = shape[0];
+  int64_t toStep = to.strides[0] * Bytes;
+  int64_t fromStep = from.strides[0] * Bytes;
+  if (shape.size() > 1) {
+    for (int64_t i = 0; i < count; ++i)
+      copyAxes<Bytes>({to.data + i * toStep, to.strides.subspan(1)},
+                      {from.data + i * fromStep, from.strides.subspan(1)},
+                      shape.subspan(1));
+  } else if (toStep == Bytes && fromStep == Bytes) {
+    std::memcpy(to.data, from.data, count * Bytes);
+  } else if (toStep == Bytes && fromStep == 0) {
+    using Element = std::array<std::byte, Bytes>;
+    std::fill_n(reinterpret_cast<Element *>(to.data), count,
+                Element(*reinterpret_cast<Element *>(from.data)));
+  } else {
+    for (int64_t i = 0; i < count; ++i)
+      std::memcpy(to.data + i * toStep, from.data + i * fromStep, Bytes);
+  }
+}
+
+void copyElements(Strided to, Strided from, std::span<const int64_t> shape,
+                  int64_t elementBytes) {
+  if (std::ranges::count(shape, 0))
+    return;
+  switch (elementBytes) {
+  case 1:
+    return copyAxes<1>(to, from, shape);
+  case 2:
+    return copyAxes<2>(to, from, shape);
+  case 4:
+    return copyAxes<4>(to, from, shape);
+  case 8:
+    return copyAxes<8>(to, from, shape);
+  default:
+    return copyAxes<16>(to, from, shape);
+  }
+}
+
+std::optional<Array> Array::allocate(ElementType type,
+                                     std::vector<int64_t> shape) {
+  std::optional<int64_t> bytes = countBytes(shape, getByteSize(type));
+  std::shared_ptr<std::byte> storage = bytes ? allocateBytes(*bytes) : nullptr;
+  if (!storage)
+    return std::nullopt;
+  std::vector<int64_t> strides = getRowMajorStrides(shape);
+  return Array{type, std::move(shape), std::move(strides), storage.get(),
+               storage};
+}
+
+int64_t Array::getNumElements() const {
+  return countBytes(shape, 1).value_or(0);
+}
+
+bool Array::isContiguous() const {
+  std::vector<int64_t> expected = getRowMajorStrides(shape);
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    if (shape[axis] != 1 && strides[axis] != expected[axis])
+      return getNumElements() == 0;
+  return true;
+}
+
+void Array::copyFrom(const Array &source) const {
+  copyElements({data, strides}, {source.data, source.strides}, shape,
+               getByteSize(type));
+}
+
+std::string Array::describe() const {
+  std::string text;
+  for (int64_t extent : shape)
+    text += std::to_string(extent) + "x";
+  return text.append(getName(type));
+}
+
+} // namespace tilert

@@ -1,0 +1,73 @@
+// Complex arithmetic as real arithmetic.
+
+#include "Rewrites.h"
+#include "TileDialect/IR/TileOps.h"
+#include "mlir/Conversion/ComplexToStandard/ComplexToStandard.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Transforms/DialectConversion.h"
+
+namespace mlir::tile {
+
+/// Upstream builds sinh from two exponentials, which cancel near zero.
+static Value expandSinOrCos(Emitter &e, Operation *op) {
+  Value z = op->getOperand(0);
+  Value x = complex::ReOp::create(e, z);
+  Value y = complex::ImOp::create(e, z);
+  Expr sin = e.make<math::SinOp>(x);
+  Expr cos = e.make<math::CosOp>(x);
+  bool isSin = isa<complex::SinOp>(op);
+  Expr re = (isSin ? sin : cos) * e.make<math::CoshOp>(y);
+  Expr im = (isSin ? cos : -sin) * e.make<math::SinhOp>(y);
+  return complex::CreateOp::create(e, z.getType(), *re, *im);
+}
+
+/// Only complex<f32> is as wide as another scalar. Its real part is the low
+/// half.
+static Value expandBitcast(Emitter &e, complex::BitcastOp op) {
+  Value source = op.getOperand();
+  Type i64 = e.getI64Type();
+  if (source.getType() == op.getType())
+    return source;
+  auto convert = [&](const Expr &x, Type to) {
+    return e(createConversion(e, e.getLoc(), *x, to, /*isUnsigned=*/true));
+  };
+  if (isa<ComplexType>(op.getType())) {
+    Expr bits = e.bitcast(e(source), i64);
+    auto part = [&](const Expr &x) {
+      return *e.bitcast(convert(x, e.getI32Type()), e.getF32Type());
+    };
+    return complex::CreateOp::create(e, op.getType(), part(bits),
+                                     part(bits >> 32));
+  }
+  auto bits = [&](const Expr &x) {
+    return convert(e.bitcast(x, e.getI32Type()), i64);
+  };
+  return *e.bitcast(bits(e.make<complex::ReOp>(source)) |
+                        (bits(e.make<complex::ImOp>(source)) << 32),
+                    op.getType());
+}
+
+LogicalResult expandComplexArithmetic(Operation *root) {
+  root->walk([](Operation *op) {
+    if (!isa<complex::SinOp, complex::CosOp, complex::BitcastOp>(op))
+      return;
+    Emitter e(op);
+    auto bitcast = dyn_cast<complex::BitcastOp>(op);
+    op->getResult(0).replaceAllUsesWith(bitcast ? expandBitcast(e, bitcast)
+                                                : expandSinOrCos(e, op));
+    op->erase();
+  });
+
+  RewritePatternSet patterns(root->getContext());
+  populateComplexToStandardConversionPatterns(patterns);
+  ConversionTarget target(*root->getContext());
+  target.markUnknownOpDynamicallyLegal([](Operation *) { return true; });
+  target.addIllegalDialect<complex::ComplexDialect>();
+  target.addLegalOp<complex::ConstantOp, complex::CreateOp, complex::ReOp,
+                    complex::ImOp>();
+  ConversionConfig config;
+  config.foldingMode = DialectConversionFoldingMode::Never;
+  return applyPartialConversion(root, target, std::move(patterns), config);
+}
+
+} // namespace mlir::tile

@@ -1,0 +1,2 @@
+add_subdirectory(tile-opt)
+add_subdirectory(tile-run)

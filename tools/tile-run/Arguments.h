@@ -1,0 +1,23 @@
+// The values of --arg.
+
+#ifndef TILE_RUN_ARGUMENTS_H
+#define TILE_RUN_ARGUMENTS_H
+
+#include "Elements.h"
+#include "TileDialect/Runtime/EntryPoint.h"
+
+namespace tilerun {
+
+/// Makes the contiguous array, or the scalar, that `text` stands for. `seed`
+/// selects the values of a random array.
+llvm::Expected<Data> parseArgument(llvm::StringRef text,
+                                   const tilert::Parameter &parameter,
+                                   uint64_t seed);
+
+/// `array` itself, or a copy with the static strides that `parameter` has.
+llvm::Expected<Array> arrangeFor(const Array &array,
+                                 const tilert::Parameter &parameter);
+
+} // namespace tilerun
+
+#endif
