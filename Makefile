@@ -1,0 +1,63 @@
+# A thin front on the CMake presets, for Debian 12. Each target installs what it needs.
+
+PACKAGES = ccache clang-22 cmake g++ libgmock-dev libmlir-22-dev libtbb-dev libzstd-dev lld-22 \
+           llvm-22-dev llvm-22-tools mlir-22-tools ninja-build python3-venv zlib1g-dev
+ifeq ($(shell uname -m),aarch64)
+PACKAGES += libsleef3
+endif
+VENV = build/venv
+
+.PHONY: build demo test lint format docs bench packages clean
+.NOTPARALLEL:
+
+build: packages $(VENV)/installed
+	cmake --preset default --log-level=WARNING
+	cmake --build --preset default
+
+demo: build
+	PATH="$(CURDIR)/build/bin:$$PATH" $(VENV)/bin/python examples/demo.py
+
+test: build
+	ctest --preset default
+
+lint: build
+	@scripts/install-packages clang-format-22 clang-tidy-22
+	clang-format-22 --dry-run --Werror $(CXX_FILES)
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/mypy
+	@scripts/install-packages libfftw3-dev
+	$(VENV)/bin/python scripts/tidy.py $(filter %.cpp,$(CXX_FILES))
+
+format: packages $(VENV)/installed
+	@scripts/install-packages clang-format-22
+	clang-format-22 -i $(CXX_FILES)
+	$(VENV)/bin/ruff format .
+
+docs: build
+	$(VENV)/bin/python scripts/reference.py build
+
+# For example: make bench ARGS="softmax --threads 1"
+bench: build build/bench/venv/installed build/bench/native.so
+	build/bench/venv/bin/python -m bench $(ARGS)
+
+clean:
+	rm -rf build
+
+CXX_FILES = $(shell find bench cmake include lib test tools -name '*.cpp' -o -name '*.h')
+
+packages:
+	@scripts/install-packages $(PACKAGES)
+
+$(VENV)/installed: requirements.txt
+build/bench/venv/installed: bench/requirements.txt
+$(VENV)/installed build/bench/venv/installed:
+	/usr/bin/python3 -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $^
+	touch $@
+
+# GCC, because FFTW's threads use its OpenMP library.
+build/bench/native.so: bench/native.cpp
+	@scripts/install-packages libfftw3-dev python3-dev time
+	g++ -std=c++20 -O3 -march=native -ffp-contract=fast -fcx-limited-range -fopenmp -shared -fPIC \
+	    $< -o $@ -lfftw3_omp -lfftw3f_omp -lfftw3 -lfftw3f

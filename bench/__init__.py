@@ -1,0 +1,1 @@
+"""Times tile programs beside their peers. Run it with `make bench`."""

@@ -1,0 +1,85 @@
+"""Prints one table: our time, each peer's, the ratio to the fastest, and the share of the limit."""
+
+import argparse
+import contextlib
+import os
+import re
+import statistics
+import tempfile
+from pathlib import Path
+
+from bench import workloads
+from bench.measure import LIMIT, Ours, Peers, Row, list_cases
+
+PEERS = ("NumPy", "PyTorch", "torch.compile", "JAX", "FFTW", "Warp")
+HEADINGS = (
+    *("Workload", "Threads", "tile", *PEERS),
+    *("Ratio", "Goal", "Of limit", "Met", "Compile", "Peak MiB"),
+)
+
+
+def print_line(cells: tuple[str, ...]) -> None:
+    rest = (c.rjust(max(len(h), 6)) for c, h in zip(cells[1:], HEADINGS[1:], strict=True))
+    print("|", " | ".join((cells[0].ljust(36), *rest)), "|", flush=True)
+
+
+def measure(row: Row, peers: Peers, options: argparse.Namespace) -> None:
+    case = row.load()
+    names = [name for name in case.peers if name not in options.skip]
+    with tempfile.TemporaryDirectory() as folder:
+        ours = Ours(case, Path(folder), peers.cores)
+        for name in (*names, LIMIT):
+            peers.prepare(name, row, Path(folder))
+        # In turns, so that a slow spell of the machine falls on all alike.
+        rounds = [
+            {"tile": ours.time()} | {name: peers.time(name) for name in (*names, LIMIT)}
+            for _ in range(options.rounds)
+        ]
+    times = {name: statistics.median(r[name] for r in rounds) for name in rounds[0]}
+    ratio = min((times[name] for name in names), default=float("nan")) / times["tile"]
+    share = times[LIMIT] / times["tile"]
+    at_memory_speed = case.flops is None and share >= 1 / 1.1
+    print_line(
+        (
+            case.name,
+            str(len(peers.cores)),
+            *(f"{times[name]:.3g}" if name in times else "" for name in ("tile", *PEERS)),
+            f"{ratio:.2f}",
+            f"{case.goal:g}",
+            f"{share:.0%}",
+            "yes" if ratio >= case.goal else "memory" if at_memory_speed else "NO",
+            f"{ours.compile_ms:.0f}",
+            f"{ours.peak_mib:.0f}",
+        )
+    )
+
+
+def main() -> None:
+    cores = sorted(os.sched_getaffinity(0))
+    parser = argparse.ArgumentParser(prog="bench", description=__doc__)
+    parser.add_argument("rows", nargs="?", default="", help="a pattern for the rows to run")
+    parser.add_argument(
+        "--threads",
+        type=int,
+        nargs="+",
+        choices=range(1, len(cores) + 1),
+        default=sorted({1, len(cores)}),
+    )
+    parser.add_argument("--rounds", type=int, default=3, help="each time is a median over these")
+    parser.add_argument("--scale", type=int, default=1, help="multiplies the number of rows")
+    parser.add_argument("--skip", nargs="+", choices=PEERS, default=[], help="peers to leave out")
+    options = parser.parse_args()
+
+    print("Times are in milliseconds. A ratio above 1 means that tile is the fastest.\n")
+    print_line(HEADINGS)
+    print_line((":---", *["---:"] * (len(HEADINGS) - 1)))
+    for threads in options.threads:
+        with contextlib.closing(Peers(cores[:threads])) as peers:
+            for workload in workloads.NAMES:
+                for index, case in enumerate(list_cases(workload, options.scale)):
+                    if re.search(options.rows, case.name):
+                        measure(Row(workload, index, options.scale), peers, options)
+
+
+if __name__ == "__main__":
+    main()

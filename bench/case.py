@@ -1,0 +1,66 @@
+"""What a workload says about each of its rows."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+ROOT = Path(__file__).resolve().parent.parent
+
+Array = NDArray[Any]
+# Does the work once, and returns the result in a form that NumPy can read.
+Step = Callable[[], Any]
+# Takes the inputs and then the output array, and does all that need not be timed.
+Peer = Callable[..., Step]
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    # Tile IR whose `main` takes the inputs and then the output.
+    program: str
+    dtype: DTypeLike
+    inputs: tuple[tuple[int, ...], ...]
+    output: tuple[int, ...]
+    # Takes the inputs in double precision.
+    reference: Callable[..., Array]
+    peers: Mapping[str, Peer]
+    # The ratio to the fastest peer that the row has to reach.
+    goal: float
+    # Given for rows that arithmetic limits. Memory traffic limits the others.
+    flops: int | None = None
+
+
+def example(name: str, replacements: Mapping[str, str] | None = None) -> str:
+    """The text of an example. Other tile sizes come from replacing, all at once, parts of it."""
+    text = (ROOT / "examples" / f"{name}.mlir").read_text()
+    if not replacements:
+        return text
+    for old in replacements:
+        if old not in text:
+            raise ValueError(f"{name}.mlir has no {old!r} to replace")
+    pattern = "|".join(map(re.escape, replacements))
+    return re.sub(pattern, lambda match: replacements[match[0]], text)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """An array that starts on a huge page, as tile-run's large arrays do."""
+    page = 2 << 20
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 2 * page, np.uint8)
+    start = -memory.ctypes.data % page
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def make_arrays(case: Case) -> list[Array]:
+    """The inputs, which are normal deviates and the same in each process, and then the output."""
+    generator = np.random.default_rng(0)
+    arrays = [aligned_zeros(shape, case.dtype) for shape in (*case.inputs, case.output)]
+    for array in arrays[:-1]:
+        parts = array.view(array.real.dtype)
+        generator.standard_normal(out=parts, dtype=parts.dtype)
+    return arrays

@@ -1,0 +1,85 @@
+"""Turns a function of each library into a peer. A library is imported only where it is used."""
+
+from collections.abc import Callable
+from typing import Any
+
+from bench.case import Array, Peer, Step
+
+
+def numpy_peer(function: Callable[..., Any]) -> Peer:
+    """`function` takes the inputs and the output."""
+    return lambda *arrays: lambda: function(*arrays)
+
+
+def torch_peer(function: Callable[..., Any]) -> Peer:
+    """`function` takes the torch module, the inputs and the output, which it may ignore."""
+
+    def prepare(*arrays: Array) -> Step:
+        import torch
+
+        tensors = [torch.from_numpy(array) for array in arrays]
+        return lambda: function(torch, *tensors)
+
+    return prepare
+
+
+def compiled_torch_peer(function: Callable[..., Any]) -> Peer:
+    """`function` takes the torch module and the inputs."""
+
+    def prepare(*arrays: Array) -> Step:
+        import torch
+        from torch._inductor.utils import run_and_get_code
+
+        torch.compiler.reset()
+        tensors = [torch.from_numpy(array) for array in arrays[:-1]]
+        compiled = torch.compile(lambda *inputs: function(torch, *inputs), dynamic=False)
+        _, sources = run_and_get_code(compiled, *tensors)
+        if not any("at::vec::" in source for source in sources):
+            raise RuntimeError("torch.compile fell back to scalar code")
+        return lambda: compiled(*tensors)
+
+    return prepare
+
+
+def jax_peer(function: Callable[..., Any]) -> Peer:
+    """`function` takes the jax module and the inputs."""
+
+    def prepare(*arrays: Array) -> Step:
+        import jax
+
+        jax.config.update("jax_enable_x64", True)
+        inputs = [jax.device_put(array) for array in arrays[:-1]]
+        compiled = jax.jit(lambda *values: function(jax, *values)).lower(*inputs).compile()
+        return lambda: compiled(*inputs).block_until_ready()
+
+    return prepare
+
+
+def warp_peer(make_kernel: Callable[[Any], Any], grid: tuple[int, ...]) -> Peer:
+    """`make_kernel` takes the warp module. Its kernel takes the inputs and the output."""
+
+    def prepare(*arrays: Array) -> Step:
+        import warp
+
+        warp.config.log_level = warp.LOG_ERROR
+        warp.config.optimization_level = 3
+        warp.init()
+        kernel = warp.kernel(make_kernel(warp), enable_backward=False, module="unique")
+        views = []
+        for array in arrays:
+            dtype = {"F": warp.vec2f, "D": warp.vec2d}.get(array.dtype.char)
+            dtype = dtype or warp.dtype_from_numpy(array.dtype)
+            views.append(
+                warp.array(ptr=array.ctypes.data, dtype=dtype, shape=array.shape, device="cpu")
+            )
+        launch = warp.launch_tiled(
+            kernel, dim=grid, inputs=views, block_dim=1, device="cpu", record_cmd=True
+        )
+
+        def step() -> Array:
+            launch.launch()
+            return arrays[-1]
+
+        return step
+
+    return prepare

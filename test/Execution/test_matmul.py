@@ -1,0 +1,240 @@
+"""tile.matmul, alone and in the loops that are blocked as one product."""
+
+import itertools
+
+import numpy as np
+import pytest
+from harness import (
+    EXTENTS,
+    INTEGERS,
+    TYPES,
+    assert_close,
+    assert_same,
+    compute,
+    element,
+    random,
+    run,
+    tile,
+    wide,
+)
+
+
+def assert_product(actual, a, b, addend=0):
+    expected, scale = wide(a) @ wide(b) + addend, np.abs(wide(a)) @ np.abs(wide(b)) + np.abs(addend)
+    if "16" in element(actual):
+        # Summed in f32 and rounded once.
+        assert_close(actual, expected, 1, np.abs(expected) + scale / 500)
+    else:
+        assert_close(actual, expected, 8, scale)
+
+
+def multiply(a, b, name, marks=""):
+    acc = random((*a.shape[:-1], b.shape[-1]), name, 2)
+    body = f"""%r0 = tile.matmul {marks} %a, %b : !a, !b -> !r0
+               %r1 = tile.matmul {marks} %a, %b, %c : !a, !b -> !r0"""
+    return *compute(body, [a, b, acc], [(acc.shape, name)] * 2), acc
+
+
+@pytest.mark.parametrize(
+    ("batch", "m", "n", "k"),
+    [
+        *(((), m, n, EXTENTS[(m + n) % 5]) for m, n in itertools.product(EXTENTS, EXTENTS)),
+        ((), 40, 200, 70),
+        ((), 8, 8, 4),
+        ((3,), 10, 33, 3),
+        ((2, 1, 3), 20, 17, 20),
+    ],
+)
+def test_shapes(batch, m, n, k):
+    a, b = random((*batch, m, k), "f32"), random((*batch, k, n), "f32", 1)
+    plain, added, acc = multiply(a, b, "f32", "tf32" * (m == 3))
+    assert_product(plain, a, b)
+    assert_product(added, a, b, wide(acc))
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "name"),
+    [
+        *((t, t, t) for t in TYPES if t not in INTEGERS),
+        ("f32", "f16", "f64"),
+        ("f16", "f16", "f32"),
+        ("bf16", "f16", "bf16"),
+        ("f64", "f32", "f16"),
+        ("i8", "f32", "f32"),
+        ("f16", "i32", "f64"),
+        ("f32", "complex<f32>", "complex<f64>"),
+        ("complex<f64>", "i16", "complex<f32>"),
+    ],
+)
+def test_float_types(left, right, name):
+    a, b = random((10, 128), left), random((128, 33), right, 1)
+    plain, added, acc = multiply(a, b, name)
+    assert_product(plain, a, b)
+    assert_product(added, a, b, wide(acc))
+
+
+@pytest.mark.parametrize("marks", ["", "unsigned"])
+@pytest.mark.parametrize(
+    ("left", "right", "name"),
+    [*((t, t, t) for t in INTEGERS), ("i8", "i8", "i32"), ("i1", "i16", "i64"), ("i32", "i8", "i16")],
+)
+def test_integer_types(left, right, name, marks):
+    def extend(x):
+        if x.dtype == bool:
+            return x.astype(np.int64) * (1 if marks else -1)
+        return (x.view(f"u{x.itemsize}") if marks else x).astype(np.int64)
+
+    def wrap(x):
+        return x % 2 if name == "i1" else x.astype(TYPES[name])
+
+    a, b = random((10, 33), left), random((33, 70), right, 1)
+    plain, added, acc = multiply(a, b, name, marks)
+    assert_same(plain, wrap(extend(a) @ extend(b)))
+    assert_same(added, wrap(extend(a) @ extend(b) + extend(acc)))
+
+
+@pytest.mark.parametrize(("m", "n", "k"), [(33, 40, 20), (3, 10, 1), (10, 1, 33)])
+def test_operands_that_are_views(m, n, k):
+    a, b, bias = random((k, m), "f32"), random((n, k), "f32", 1), random((m, 1), "f32", 2)
+    left, right = tile((m, k), "f32"), tile((k, n), "f32")
+    body = f"""%at = tile.transpose %a [1, 0] : !a -> {left}
+        %bt = tile.transpose %b [1, 0] : !b -> {right}
+        %bias = tile.broadcast %c : !c -> !r0
+        %r0 = tile.matmul %at, %bt, %bias : {left}, {right} -> !r0
+        %i = tile.iota 1 : {left}
+        %twos = arith.constant dense<2.0> : {right}
+        %j = tile.iota 1 : {right}
+        %r1 = tile.matmul %i, %twos : {left}, {right} -> !r0
+        %r2 = tile.matmul %i, %j : {left}, {right} -> !r0"""
+    turned, splat, positions = compute(body, [a, b, bias], [((m, n), "f32")] * 3)
+    assert_product(turned, a.T, b.T, wide(bias))
+    assert_product(splat, np.indices((m, k))[1], np.full((k, n), 2))
+    assert_product(positions, np.indices((m, k))[1], np.indices((k, n))[1])
+
+
+def looped(sizes, names=("f32",) * 3, turned="", layout="", start=0, pad="", after=None):
+    """C += A * B in tiles of `sizes`. The operands named in `turned` are stored transposed."""
+    m, n, k = sizes
+    arrays = [f"memref<?x?x{name}{layout}>" for name in names]
+    a, b, c = (tile(s, name) for s, name in zip([(m, k), (k, n), (m, n)], names, strict=True))
+
+    def load(name, index, shape, at):
+        own = tile(shape, names[index])
+        if name not in turned:
+            return f"%{name} = tile.load %{name.upper()}[{at[0]}, {at[1]}] {pad} : {arrays[index]} -> {own}"  # noqa: E501
+        stored = tile(shape[::-1], names[index])
+        return f"""%t{name} = tile.load %{name.upper()}[{at[1]}, {at[0]}] : {arrays[index]} -> {stored}
+                   %{name} = tile.transpose %t{name} [1, 0] : {stored} -> {own}"""
+
+    return f"""
+    tile.kernel @main(%A: {arrays[0]}, %B: {arrays[1]}, %C: {arrays[2]}, %K: index) {{
+      %start = arith.constant {start} : index
+      %one = arith.constant 1.0 : f32
+      %m = arith.constant {m} : index
+      %n = arith.constant {n} : index
+      %step = arith.constant {k} : index
+      %i = tile.block_id 0
+      %j = tile.block_id 1
+      %row = arith.muli %i, %m : index
+      %col = arith.muli %j, %n : index
+      %old = tile.load %C[%row, %col] : {arrays[2]} -> {c}
+      %sum = scf.for %k = %start to %K step %step iter_args(%acc = %old) -> {c} {{
+        {load("a", 0, (m, k), ("%row", "%k"))}
+        {load("b", 1, (k, n), ("%k", "%col"))}
+        %next = tile.matmul %a, %b, %acc : {a}, {b} -> {c}
+        scf.yield %next : {c}
+      }}
+      {f"%result = {after} %sum : {c}" if after else ""}
+      tile.store {"%result" if after else "%sum"}, %C[%row, %col] : {c}, {arrays[2]}
+      tile.return
+    }}"""
+
+
+def run_looped(problem, sizes, names=("f32",) * 3, turned="", **options):
+    m, n, k = problem
+    a, b, c = (random(s, t, i) for i, (s, t) in enumerate(zip([(m, k), (k, n), (m, n)], names)))  # noqa: B905
+    stored = [x.T if name in turned else x for name, x in (("a", a), ("b", b))]
+    grid = f"{-(-m // sizes[0])},{-(-n // sizes[1])}"
+    *_, actual = run(looped(sizes, names, turned, **options), *stored, c, k, grid=grid)
+    return actual, a, b, wide(c)
+
+
+@pytest.mark.parametrize("sizes", [(128, 128, 32), (64, 64, 8), (8, 4, 8), (10, 33, 3), (33, 200, 1)])
+@pytest.mark.parametrize(
+    "problem", [(1, 1, 1), (5, 7, 0), (128, 256, 64), (150, 137, 1100), (261, 300, 77), (70, 97, 31)]
+)
+def test_loops(problem, sizes):
+    assert_product(*run_looped(problem, sizes))
+
+
+def test_a_sum_too_long_to_keep_packed():
+    assert_product(*run_looped((20, 130, 9000), (8, 128, 32)))
+
+
+@pytest.mark.parametrize(
+    "names", [("f64",) * 3, ("f16",) * 3, ("bf16", "bf16", "f32"), ("f32", "f16", "f64")]
+)
+def test_loops_of_other_types(names):
+    assert_product(*run_looped((70, 75, 600), (32, 48, 16), names))
+
+
+def test_a_loop_of_complex_products():
+    assert_product(*run_looped((20, 21, 30), (8, 16, 4), ("complex<f32>",) * 3))
+
+
+@pytest.mark.parametrize("turned", ["a", "b", "ab"])
+def test_loops_over_transposed_operands(turned):
+    assert_product(*run_looped((70, 75, 600), (32, 64, 16), turned=turned))
+
+
+@pytest.mark.parametrize("layout", ["[1, ?]", "[?, 2]", "[-700, 1]"])
+def test_loops_over_strided_arrays(layout):
+    layout = f", strided<{layout}, offset: ?>"
+    assert_product(*run_looped((70, 75, 100), (32, 64, 16), layout=layout))
+
+
+def test_a_loop_that_starts_before_the_arrays():
+    assert_product(*run_looped((70, 75, 100), (32, 64, 16), start=-21))
+
+
+def test_padding_is_ordinary_data_in_a_loop():
+    actual, a, b, c = run_looped((40, 40, 20), (32, 32, 16), pad="pad %one")
+    assert_product(actual, a, b, c + 12)
+
+
+def test_a_loop_whose_result_is_used_by_a_map():
+    actual, a, b, c = run_looped((70, 75, 100), (32, 64, 16), after="arith.negf")
+    assert_product(-actual, a, b, c)
+
+
+def test_packed_panels_follow_writes_to_their_array():
+    """Each trip of the outer loop changes B, directly or through an alias."""
+    a, b = random((8, 32), "f64"), random((32, 32), "f64", 1)
+    text = """
+    !m = memref<?x?xf64>
+    tile.kernel @repeat(%A: !m, %B: !m, %out: !m, %n: index) {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c3 = arith.constant 3 : index
+      %c8 = arith.constant 8 : index
+      %zero = arith.constant dense<0.0> : tensor<8x32xf64>
+      scf.for %round = %c0 to %c3 step %c1 {
+        %sum = scf.for %k = %c0 to %n step %c8 iter_args(%acc = %zero) -> tensor<8x32xf64> {
+          %a = tile.load %A[%c0, %k] : !m -> tensor<8x8xf64>
+          %b = tile.load %B[%k, %c0] : !m -> tensor<8x32xf64>
+          %next = tile.matmul %a, %b, %acc : tensor<8x8xf64>, tensor<8x32xf64> -> tensor<8x32xf64>
+          scf.yield %next : tensor<8x32xf64>
+        }
+        tile.store %sum, %out[%c0, %c0] : tensor<8x32xf64>, !m
+      }
+      tile.return
+    }
+    func.func @main(%A: !m, %B: !m, %n: index) {
+      %c1 = arith.constant 1 : index
+      tile.launch @repeat[%c1](%A, %B, %B, %n) : !m, !m, !m, index
+      return
+    }"""
+    _, actual = run(text, a, b, 32)
+    for _ in range(3):
+        b[:8] = a @ b
+    np.testing.assert_allclose(actual, b, rtol=0, atol=1e-11)

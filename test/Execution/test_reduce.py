@@ -1,0 +1,143 @@
+"""tile.reduce."""
+
+import numpy as np
+import pytest
+from harness import (
+    COMPLEX,
+    EXTENTS,
+    INTEGERS,
+    TYPES,
+    assert_close,
+    assert_same,
+    compute,
+    random,
+    wide,
+)
+
+LAYOUTS = [
+    *(((n,), [0]) for n in [*EXTENTS, 1000]),
+    *(((m, n), [1]) for m, n in [(33, 10), (3, 128), (128, 3), (10, 33), (40, 70)]),
+    *(((m, n), [0]) for m, n in [(33, 10), (3, 128), (128, 3), (10, 133), (10, 1)]),
+    ((10, 33), [0, 1]),
+    ((10, 33), []),
+    ((3, 10, 33), [1]),
+    ((3, 10, 33), [2, 0]),
+    ((3, 20, 10), [2]),
+    ((3, 2, 10, 3), [0, 2]),
+    ((3, 2, 10, 3), [1, 3]),
+]
+MIXED = [((3, 133), [1]), ((33, 10), [1]), ((10, 33), [0])]
+REFERENCES = {"add": np.sum, "mul": np.prod, "max": np.max, "min": np.min}
+
+
+def reduce(x, name, axes, how="", region=""):
+    shape = tuple(1 if axis in axes else n for axis, n in enumerate(x.shape))
+    body = f"%r0 = tile.reduce {how} %a axes {axes} : !a -> !r0 {region}"
+    return compute(body, [x], [(shape, name)])[0]
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes", "name", "kind"),
+    [
+        *((*layout, "f32", kind) for layout in LAYOUTS for kind in ("add", "max")),
+        *(
+            (*layout, name, kind)
+            for layout in MIXED
+            for name in TYPES
+            for kind in REFERENCES
+            if name not in COMPLEX or kind in ("add", "mul")
+        ),
+    ],
+)
+def test_kinds(shape, axes, name, kind):
+    x = random(shape, name)
+    options = {"axis": tuple(axes), "keepdims": True}
+    if name in INTEGERS:
+        # As a signed integer, true is -1.
+        signed = -x.astype(np.int64) if name == "i1" else x.astype(np.int64) | (kind == "mul")
+        x = signed.astype(x.dtype)
+        expected = REFERENCES[kind](signed, **options)
+        expected = expected % 2 if name == "i1" else expected.astype(x.dtype)
+        assert_same(reduce(x, name, axes, kind), expected)
+        return
+    if kind == "mul":
+        x = (1 + wide(x) / 20).astype(x.dtype)
+    actual, expected = reduce(x, name, axes, kind), REFERENCES[kind](wide(x), **options)
+    # Half precision is rounded once, at the end.
+    if kind == "add":
+        assert_close(actual, expected, 1 if "16" in name else 4, np.abs(wide(x)).sum(**options))
+    elif kind == "mul":
+        assert_close(actual, expected, 1.1 if "16" in name else 60)
+    else:
+        assert_same(actual, expected)
+
+
+@pytest.mark.parametrize("name", INTEGERS)
+@pytest.mark.parametrize("kind", ["max", "min"])
+def test_unsigned(name, kind):
+    x = random((20, 3), name)
+    unsigned = x.view(f"u{x.itemsize}")
+    expected = REFERENCES[kind](unsigned, axis=1, keepdims=True).view(x.dtype)
+    assert_same(reduce(x, name, [1], f"{kind} unsigned"), expected)
+
+
+@pytest.mark.parametrize("name", ["f16", "bf16", "f32", "f64"])
+@pytest.mark.parametrize("kind", ["max", "min"])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_nan_propagates_from_every_position(name, kind, axis):
+    x = random((140, 140), name)
+    np.fill_diagonal(x[:-1, :-1], np.nan)
+    expected = REFERENCES[kind](wide(x), axis=axis, keepdims=True)
+    assert_same(reduce(x, name, [axis], kind), expected)
+
+
+@pytest.mark.parametrize(("shape", "axes"), LAYOUTS)
+def test_region_with_no_identity_of_zero(shape, axes):
+    x = random(shape, "i32") | 1
+    region = "(%p, %q) { %s = arith.muli %p, %q : i32  tile.yield %s : i32 }"
+    expected = x.prod(axis=tuple(axes), keepdims=True, dtype=np.int32)
+    assert_same(reduce(x, "i32", axes, region=region), expected)
+
+
+@pytest.mark.parametrize(("shape", "axes"), MIXED)
+def test_region_with_a_loop(shape, axes):
+    x = 6 * np.random.default_rng(0).choice([4, 8, 20, 36], shape).astype(np.int64)
+    region = """(%p, %q) {
+        %zero = arith.constant 0 : i64
+        %gcd:2 = scf.while (%u = %p, %v = %q) : (i64, i64) -> (i64, i64) {
+          %more = arith.cmpi ne, %v, %zero : i64
+          scf.condition(%more) %u, %v : i64, i64
+        } do {
+        ^bb0(%u: i64, %v: i64):
+          %rest = arith.remsi %u, %v : i64
+          scf.yield %v, %rest : i64, i64
+        }
+        tile.yield %gcd#0 : i64
+    }"""
+    expected = np.gcd.reduce(x, axis=axes[0], keepdims=True)
+    assert_same(reduce(x, "i64", axes, region=region), expected)
+
+
+@pytest.mark.parametrize(("shape", "axes"), MIXED)
+def test_region_on_complex_numbers(shape, axes):
+    x = random(shape, "complex<f64>")
+    region = """(%p, %q) {
+        %m = complex.abs %p : complex<f64>
+        %n = complex.abs %q : complex<f64>
+        %larger = arith.cmpf ogt, %m, %n : f64
+        %s = arith.select %larger, %p, %q : complex<f64>
+        tile.yield %s : complex<f64>
+    }"""
+    expected = np.take_along_axis(x, np.abs(x).argmax(axes[0], keepdims=True), axes[0])
+    assert_same(reduce(x, "complex<f64>", axes, region=region), expected)
+
+
+@pytest.mark.parametrize(("shape", "axes"), LAYOUTS)
+def test_a_map_that_is_both_reduced_and_stored(shape, axes):
+    x = random(shape, "f64")
+    expected = np.exp(x).sum(axis=tuple(axes), keepdims=True)
+    body = f"""%r1 = math.exp %a : !a
+               %r0 = tile.reduce add %r1 axes {axes} : !a -> !r0"""
+    sums, powers = compute(body, [x], [(expected.shape, "f64"), (shape, "f64")])
+    assert_close(sums, expected, 16)
+    assert_close(powers, np.exp(x), 8)
