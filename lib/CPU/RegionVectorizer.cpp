@@ -1,10 +1,11 @@
-// The region is pure and nothing in it traps, so a lane may compute values that
-// it then discards. Only loops need to know which lanes are active: one that an
-// inactive lane entered might never end.
+// The region is pure, so a lane may compute values that it then discards. Only
+// two things need to know which lanes are active: loops, which might never end
+// for the others, and ops whose guard folding has merged with a branch.
 
 #include "RegionVectorizer.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::tile::cpu {
@@ -77,22 +78,42 @@ private:
         .Case<complex::ReOp, complex::ImOp>([&](auto part) {
           return Result{{lookup(part.getComplex())[isa<complex::ImOp>(op)]}};
         })
-        .Default([&](Operation *) { return emitElementwise(op); });
+        .Default([&](Operation *) { return emitElementwise(op, active); });
   }
 
-  SmallVector<Lanes> emitElementwise(Operation &op) {
+  /// A last operand for which `op` is defined, if it is not so for all.
+  static std::optional<int64_t> getSafeOperand(Operation &op) {
+    if (isa<arith::DivSIOp, arith::DivUIOp, arith::CeilDivSIOp,
+            arith::CeilDivUIOp, arith::FloorDivSIOp, arith::RemSIOp,
+            arith::RemUIOp>(op))
+      return 1;
+    if (isa<arith::ShLIOp, arith::ShRSIOp, arith::ShRUIOp, arith::FPToSIOp,
+            arith::FPToUIOp>(op))
+      return 0;
+    return std::nullopt;
+  }
+
+  SmallVector<Lanes> emitElementwise(Operation &op, const Expr &active) {
     SmallVector<Lanes> operands = lookup(op.getOperands());
+    if (std::optional<int64_t> safe = getSafeOperand(op);
+        safe && !active.getConstant() &&
+        !matchPattern(op.getOperands().back(), m_Constant())) {
+      Value &last = operands.back()[0];
+      last = *select(getWidth(last) ? active : anyLane(e, active), e(last), *safe);
+    }
     bool varies = llvm::any_of(operands, [](const Lanes &lanes) {
       return llvm::any_of(lanes, getWidth);
     });
     if (varies && isa<arith::SelectOp>(op))
       return {Lanes(blend(e(operands[0][0]), flatten(operands[1]),
                           flatten(operands[2])))};
-    IRMapping mapping;
-    for (auto [operand, lanes] : llvm::zip(op.getOperands(), operands))
-      mapping.map(operand, varies ? *getVector(lanes) : e.join(lanes));
+    Values inputs = llvm::map_to_vector(operands, [&](const Lanes &lanes) {
+      return varies ? *getVector(lanes) : e.join(lanes);
+    });
+    Operation *copy = e.clone(op);
+    copy->setOperands(inputs);
     return llvm::map_to_vector(
-        e.clone(op, mapping)->getResults(), [&](Value result) {
+        copy->getResults(), [&](Value result) {
           if (varies)
             result.setType(VectorType::get(width, result.getType()));
           return e.split(result);

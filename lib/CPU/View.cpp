@@ -171,7 +171,7 @@ void collapse(ArrayRef<View *> views) {
   if (shape.empty())
     for (View *view : views) {
       view->shape = {1};
-      view->strides = {1};
+      view->strides = {view->kind == View::Kind::Splat ? 0 : 1};
     }
 }
 

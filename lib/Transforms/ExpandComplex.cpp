@@ -21,9 +21,24 @@ static Value expandSinOrCos(Emitter &e, Operation *op) {
   return complex::CreateOp::create(e, z.getType(), *re, *im);
 }
 
+/// Upstream takes log |z| after rounding |z|, which loses all accuracy near 1.
+static Value expandLog(Emitter &e, Operation *op) {
+  Value z = op->getOperand(0);
+  Expr x = e.make<complex::ReOp>(z);
+  Expr y = e.make<complex::ImOp>(z);
+  Expr size = e.make<complex::AbsOp>(z);
+  Expr excess = fma(x - 1, x + 1, y * y);
+  Expr re = select((size > 0.5) & (size < 2),
+                   e.make<math::Log1pOp>(*excess) * 0.5,
+                   e.make<math::LogOp>(*size));
+  return complex::CreateOp::create(e, z.getType(), *re,
+                                   *e.make<math::Atan2Op>(*y, *x));
+}
+
 /// Only complex<f32> is as wide as another scalar. Its real part is the low
 /// half.
-static Value expandBitcast(Emitter &e, complex::BitcastOp op) {
+static Value expandBitcast(Emitter &e, Operation *bitcast) {
+  auto op = cast<complex::BitcastOp>(bitcast);
   Value source = op.getOperand();
   Type i64 = e.getI64Type();
   if (source.getType() == op.getType())
@@ -49,12 +64,17 @@ static Value expandBitcast(Emitter &e, complex::BitcastOp op) {
 
 LogicalResult expandComplexArithmetic(Operation *root) {
   root->walk([](Operation *op) {
-    if (!isa<complex::SinOp, complex::CosOp, complex::BitcastOp>(op))
+    Value (*expand)(Emitter &, Operation *) = nullptr;
+    if (isa<complex::SinOp, complex::CosOp>(op))
+      expand = expandSinOrCos;
+    else if (isa<complex::LogOp>(op))
+      expand = expandLog;
+    else if (isa<complex::BitcastOp>(op))
+      expand = expandBitcast;
+    else
       return;
     Emitter e(op);
-    auto bitcast = dyn_cast<complex::BitcastOp>(op);
-    op->getResult(0).replaceAllUsesWith(bitcast ? expandBitcast(e, bitcast)
-                                                : expandSinOrCos(e, op));
+    op->getResult(0).replaceAllUsesWith(expand(e, op));
     op->erase();
   });
 

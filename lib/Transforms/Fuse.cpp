@@ -1,3 +1,4 @@
+#include "Rewrites.h"
 #include "TileDialect/IR/TileOps.h"
 #include "TileDialect/Transforms/Passes.h"
 #include "mlir/IR/IRMapping.h"
@@ -59,6 +60,9 @@ static bool isCheap(MapOp map) {
 namespace {
 struct FusePass : impl::TileFuseBase<FusePass> {
   void runOnOperation() override {
+    // Folding may have made an scf.if of tiles into a select.
+    IRRewriter rewriter(&getContext());
+    getOperation()->walk([&](Operation *op) { convertToMap(rewriter, op); });
     // Last map first: a producer's users have then merged as far as they can,
     // and each op is copied once, into the map where it stays.
     fuse([](MapOp, size_t users) { return users == 1; });

@@ -15,7 +15,10 @@ namespace mlir::tile {
 
 using Values = SmallVector<Value>;
 
-static void convertToMap(IRRewriter &rewriter, Operation *op) {
+bool convertToMap(RewriterBase &rewriter, Operation *op) {
+  if (!op->hasTrait<OpTrait::Elementwise>() || !touchesTiles(op))
+    return false;
+  rewriter.setInsertionPoint(op);
   Values tiles(llvm::make_filter_range(op->getOperands(), isTile));
   rewriter.replaceOpWithNewOp<MapOp>(
       op, op->getResultTypes(), tiles,
@@ -27,6 +30,7 @@ static void convertToMap(IRRewriter &rewriter, Operation *op) {
           result.setType(getElementTypeOrSelf(result));
         return Values(scalar->getResults());
       });
+  return true;
 }
 
 /// The real and the imaginary parts of a tile, as tiles of `part`.
@@ -147,10 +151,8 @@ static LogicalResult normalize(IRRewriter &rewriter, Operation *op) {
       return op->emitError("cannot lower a reducing 'scf.parallel'; use scf.for");
     return success();
   }
-  if (op->hasTrait<OpTrait::Elementwise>() && touchesTiles(op)) {
-    convertToMap(rewriter, op);
+  if (convertToMap(rewriter, op))
     return success();
-  }
   llvm::TypeSwitch<Operation *>(op)
       .Case([&](MatmulOp matmul) {
         if (isa<ComplexType>(matmul.getType().getElementType()))

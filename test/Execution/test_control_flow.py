@@ -193,6 +193,23 @@ def test_lanes_outside_a_branch_do_not_enter_its_loop(extent):
     assert actual.tolist() == [count(n) if n > 0 else n for n in x.tolist()]
 
 
+def test_division_behind_its_own_test_for_zero():
+    """Folding drops the guard of this division, since the branch makes it redundant."""
+    a, b = random((40,), "i32"), np.arange(40, dtype=np.int32) % 3
+    body = """%r0 = tile.map (%p = %a, %q = %b) : !a, !b -> !a {
+        %zero = arith.constant 0 : i32
+        %is_zero = arith.cmpi eq, %q, %zero : i32
+        %r = scf.if %is_zero -> i32 {
+          scf.yield %p : i32
+        } else {
+          %d = arith.remui %p, %q : i32
+          scf.yield %d : i32
+        }
+        tile.yield %r : i32
+    }"""
+    assert_same(*compute(body, [a, b], [(a.shape, "i32")]), np.where(b, a % np.maximum(b, 1), a))
+
+
 def test_loops_in_a_map_with_bounds_that_differ_by_lane():
     generator = np.random.default_rng(0)
     begin, end, step = (generator.integers(*r, 70, np.int32) for r in [(-5, 5), (-5, 20), (-1, 4)])

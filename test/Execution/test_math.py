@@ -89,7 +89,8 @@ def test_sincos_fpowi_and_fma(name):
               %r2 = math.fpowi %a, %b : !a, !b
               %r3 = math.fma %a, %a, %a : !a"""
     exact = precise(x)
-    references = [np.sin(exact), np.cos(exact), exact ** n.astype(exact.dtype), exact * (exact + 1)]
+    # Factored, the last does not cancel; adding zero gives a zero the sign that a sum has.
+    references = [np.sin(exact), np.cos(exact), exact ** n.astype(exact.dtype), exact * (exact + 1) + 0]
     for actual, expected in zip(compute(body, [x, n], [(x.shape, name)] * 4), references, strict=True):
         assert_within_4_ulp(actual, expected)
 

@@ -72,7 +72,7 @@ TEST(Launch, CallsFromSeveralThreadsKeepTheirErrorsApart) {
       EXPECT_STREQ(tileRtCall(launch, words.data(), 0),
                    fails ? "failed" : nullptr);
       if (!fails) {
-        EXPECT_EQ(std::ranges::count(counts, 1), kBlocks);
+        EXPECT_EQ(std::count(counts.begin(), counts.end(), 1), kBlocks);
       }
     }
   };

@@ -53,4 +53,5 @@ def TileFuse : Pass<"tile-fuse"> {
     that costs less than reading its result back is copied into each map that
     uses it.
   }];
+  let dependentDialects = ["TileDialect"];
 }
