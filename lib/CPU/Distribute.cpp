@@ -1,6 +1,5 @@
 #include "TileDialect/CPU/Passes.h"
-#include "TileDialect/Codegen/ABI.h"
-#include "TileDialect/IR/TileOps.h"
+#include "VectorEmitter.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -164,6 +163,19 @@ static void lowerLaunch(LaunchOp launch, int64_t cost) {
   launch.erase();
 }
 
+static void lowerAtomic(memref::AtomicRMWOp op) {
+  Emitter e(op);
+  cpu::emitLocked(e, [&] {
+    Value old = memref::LoadOp::create(e, op.getMemref(), op.getIndices());
+    Value value = op.getValue();
+    if (op.getKind() != arith::AtomicRMWKind::assign)
+      value = arith::getReductionOp(op.getKind(), e, e.getLoc(), old, value);
+    memref::StoreOp::create(e, value, op.getMemref(), op.getIndices());
+    op.replaceAllUsesWith(old);
+  });
+  op.erase();
+}
+
 namespace {
 struct DistributePass : impl::TileCPUDistributeBase<DistributePass> {
   void runOnOperation() override {
@@ -176,6 +188,7 @@ struct DistributePass : impl::TileCPUDistributeBase<DistributePass> {
     }
     module.walk(
         [&](LaunchOp launch) { lowerLaunch(launch, costs[launch.getKernel()]); });
+    module.walk(lowerAtomic);
   }
 };
 } // namespace

@@ -74,6 +74,26 @@ static Expr emitIntegerPower(Emitter &e, const Expr &base, const Expr &power) {
       })[0]);
 }
 
+/// Once nothing computes in bf16, its values are only bits to move. Left as
+/// floats, LLVM would round them again on the way, in a function that older
+/// systems lack.
+static void replaceBF16WithBits(ModuleOp module) {
+  Type bits = IntegerType::get(module.getContext(), 16);
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([&](BFloat16Type) { return bits; });
+  replacer.addReplacement([&](FloatAttr number) -> Attribute {
+    if (!number.getType().isBF16())
+      return number;
+    return IntegerAttr::get(bits, number.getValue().bitcastToAPInt());
+  });
+  replacer.addReplacement([&](DenseElementsAttr dense) -> Attribute {
+    return dense.getElementType().isBF16() ? dense.bitcast(bits) : dense;
+  });
+  replacer.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/true,
+                                        /*replaceLocs=*/false,
+                                        /*replaceTypes=*/true);
+}
+
 namespace {
 class MathLowering {
 public:
@@ -201,11 +221,17 @@ struct MathPass : impl::TileCPUMathBase<MathPass> {
       getOperation().emitError(llvm::toString(target.takeError()));
       return signalPassFailure();
     }
+    WalkResult walk = getOperation().walk([](Operation *op) -> WalkResult {
+      if (!touchesTiles(op) && !isa<KernelOp, memref::AtomicRMWOp>(op))
+        return WalkResult::advance();
+      return op->emitError("run tile-cpu-vectorize first");
+    });
+    if (walk.wasInterrupted())
+      return signalPassFailure();
     for (auto function : llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
       SmallVector<Operation *> ops;
       function.walk([&](Operation *op) {
-        if (isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) &&
-            !touchesTiles(op))
+        if (isa_and_present<arith::ArithDialect, math::MathDialect>(op->getDialect()))
           ops.push_back(op);
       });
       if (ops.empty())
@@ -217,6 +243,7 @@ struct MathPass : impl::TileCPUMathBase<MathPass> {
         lowering.lower(op);
       }
     }
+    replaceBF16WithBits(getOperation());
   }
 };
 } // namespace

@@ -19,8 +19,7 @@ static bool hasNoViews(Value tile) {
 Value getWrittenArray(Operation *op) {
   return llvm::TypeSwitch<Operation *, Value>(op)
       .Case<StoreOp, AtomicAddOp>([](auto write) { return write.getArray(); })
-      .Case<memref::StoreOp, memref::AtomicRMWOp>(
-          [](auto write) { return write.getMemref(); })
+      .Case([](memref::StoreOp write) { return write.getMemref(); })
       .Default(Value());
 }
 

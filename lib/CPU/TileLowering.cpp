@@ -1,7 +1,7 @@
 #include "TileLowering.h"
 
 #include "Matmul.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Interfaces/ViewLikeInterface.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::tile::cpu {
@@ -149,8 +149,6 @@ View TileLowering::emitViewOp(Operation *op) {
 
 void TileLowering::emit(Operation *op) {
   e.setLoc(op->getLoc());
-  if (isa<AtomicAddOp, memref::AtomicRMWOp>(op))
-    return emitAtomic(op);
   auto loop = dyn_cast<scf::ForOp>(op);
   if (loop && matchContraction(loop)) {
     View result = getDestination(loop.getResult(0));
@@ -189,6 +187,7 @@ void TileLowering::emit(Operation *op) {
             .write([&](const View &target) { copy(e, part, target); });
       })
       .Case([&](StoreOp store) { emitStore(store); })
+      .Case([&](AtomicAddOp add) { emitAtomicAdd(add); })
       .Case([&](ExtractOp extract) { emitExtract(extract); })
       .Default([&](Operation *) {
         View view = emitViewOp(op);
@@ -241,30 +240,10 @@ void TileLowering::emitExtract(ExtractOp op) {
   scalars.map(op.getResult(), value[0]);
 }
 
-/// One lock around plain vector code beats a compare-and-swap per element.
-void TileLowering::emitAtomic(Operation *op) {
-  auto locked = [&](function_ref<void()> update) {
-    callExternal(e, "tileRtLock", {}, {});
-    update();
-    callExternal(e, "tileRtUnlock", {}, {});
-  };
-  if (auto add = dyn_cast<AtomicAddOp>(op)) {
-    View tile = makeContiguous(e, getView(add.getValue()));
-    Window window = getWindow(add.getArray(), add.getOffsets(), add.getValue());
-    return locked([&] { window.add(tile); });
-  }
-  auto rmw = cast<memref::AtomicRMWOp>(op);
-  Value array = scalars.lookup(rmw.getMemref());
-  auto indices = llvm::map_to_vector(
-      rmw.getIndices(), [&](Value index) { return scalars.lookup(index); });
-  locked([&] {
-    Value old = memref::LoadOp::create(e, array, indices);
-    Value value = scalars.lookup(rmw.getValue());
-    if (rmw.getKind() != arith::AtomicRMWKind::assign)
-      value = arith::getReductionOp(rmw.getKind(), e, e.getLoc(), old, value);
-    memref::StoreOp::create(e, value, array, indices);
-    scalars.map(rmw.getResult(), old);
-  });
+void TileLowering::emitAtomicAdd(AtomicAddOp op) {
+  View tile = makeContiguous(e, getView(op.getValue()));
+  Window window = getWindow(op.getArray(), op.getOffsets(), op.getValue());
+  emitLocked(e, [&] { window.add(tile); });
 }
 
 static SmallVector<Value> getTiles(ValueRange values) {

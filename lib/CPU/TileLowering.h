@@ -42,7 +42,7 @@ private:
   View emitViewOp(Operation *op);
   void emitStore(StoreOp op);
   void emitExtract(ExtractOp op);
-  void emitAtomic(Operation *op);
+  void emitAtomicAdd(AtomicAddOp op);
   void emitControlFlow(Operation *op);
   void assign(ValueRange tiles, ArrayRef<View> targets);
 

@@ -80,6 +80,12 @@ Expr anyLane(Emitter &e, const Expr &mask) {
   return e.make<vector::ReductionOp>(vector::CombiningKind::OR, *mask);
 }
 
+void emitLocked(Emitter &e, function_ref<void()> update) {
+  callExternal(e, "tileRtLock", {}, {});
+  update();
+  callExternal(e, "tileRtUnlock", {}, {});
+}
+
 int64_t VectorEmitter::getNativeWidth(Type element) const {
   // Half precision is computed in f32.
   return target.vectorBytes /

@@ -84,6 +84,10 @@ std::pair<Value, Value> exchangeBlocks(Emitter &e, Value a, Value b,
 /// Whether any lane of a mask is set.
 Expr anyLane(Emitter &e, const Expr &mask);
 
+/// Runs `update` under the launch's lock. One lock around plain vector code
+/// beats a compare-and-swap for each element, and serves every type.
+void emitLocked(Emitter &e, function_ref<void()> update);
+
 inline int64_t roundUpToPowerOf2(int64_t n) {
   return static_cast<int64_t>(llvm::PowerOf2Ceil(n));
 }

@@ -107,7 +107,7 @@ struct VectorizePass : impl::TileCPUVectorizeBase<VectorizePass> {
       return kernel.emitError("run tile-cpu-distribute first");
     for (auto function : llvm::to_vector(module.getOps<func::FuncOp>())) {
       WalkResult needed = function.walk([](Operation *op) {
-        return touchesTiles(op) || isa<memref::AtomicRMWOp>(op)
+        return touchesTiles(op)
                    ? WalkResult::interrupt()
                    : WalkResult::advance();
       });

@@ -18,7 +18,8 @@ def TileCPUDistribute : Tile_CPUPass<"tile-cpu-distribute"> {
   let description = [{
     Each kernel becomes a function that runs a range of blocks, and each launch
     a call that has the runtime share the grid among threads. Neighbouring
-    blocks differ on the grid axis that reuses most data.
+    blocks differ on the grid axis that reuses most data. Scalar atomics become
+    plain updates under the launch's lock.
   }];
 }
 

@@ -8,7 +8,8 @@ include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/ControlFlowInterfaces.td"
 include "mlir/Interfaces/FunctionInterfaces.td"
 
-def Tile_KernelOp : Tile_Op<"kernel", [FunctionOpInterface, IsolatedFromAbove]> {
+def Tile_KernelOp : Tile_Op<"kernel", [
+    AutomaticAllocationScope, FunctionOpInterface, IsolatedFromAbove]> {
   let summary = "A function that runs once for each block of a grid";
   let description = [{
     The arguments are arrays and scalars, and there are no results. Blocks run
@@ -95,7 +96,8 @@ def Tile_LaunchOp : Tile_Op<"launch", [
   let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Index>:$grid,
                        Variadic<AnyType>:$arguments);
   let assemblyFormat = [{
-    $kernel `[` $grid `]` `(` $arguments `)` attr-dict (`:` type($arguments)^)?
+    $kernel `[` $grid `]` `` `(` $arguments `)` attr-dict
+    (`:` type($arguments)^)?
   }];
 }
 

@@ -1,0 +1,59 @@
+// RUN: tile-opt %s | tile-opt --mlir-print-op-generic | tile-opt --emit-bytecode | tile-opt | FileCheck %s
+
+!t = tensor<4x4xi8>
+!z = tensor<4x4xcomplex<f32>>
+
+// CHECK: tile.kernel @k(%[[X:.*]]: memref<?x?xi8>, %[[P:.*]]: i8) attributes {threads = 64 : i64}
+tile.kernel @k(%x: memref<?x?xi8>, %p: i8) attributes {threads = 64} {
+  // CHECK: %[[I:.*]] = tile.block_id 0
+  %i = tile.block_id 0
+  // CHECK: %[[N:.*]] = tile.grid_dim 2
+  %n = tile.grid_dim 2
+  // CHECK: %[[T:.*]] = tile.load %[[X]][%[[I]], %[[N]]] pad %[[P]] : memref<?x?xi8> -> tensor<4x4xi8>
+  %t = tile.load %x[%i, %n] pad %p : memref<?x?xi8> -> !t
+  // CHECK: tile.store %[[T]], %[[X]][%[[I]], %[[N]]] : tensor<4x4xi8>, memref<?x?xi8>
+  tile.store %t, %x[%i, %n] : !t, memref<?x?xi8>
+  // CHECK: tile.atomic_add %[[T]], %[[X]][%[[I]], %[[N]]] :
+  tile.atomic_add %t, %x[%i, %n] : !t, memref<?x?xi8>
+  // CHECK: %[[S:.*]] = tile.slice %[[T]][%[[I]], %[[N]]] : tensor<4x4xi8> -> tensor<2xi8>
+  %s = tile.slice %t[%i, %n] : !t -> tensor<2xi8>
+  // CHECK: tile.update %[[S]], %[[T]][%[[I]], %[[N]]] : tensor<2xi8>, tensor<4x4xi8>
+  %u = tile.update %s, %t[%i, %n] : tensor<2xi8>, !t
+  // CHECK: tile.extract %[[S]][%[[I]]] pad %[[P]] : tensor<2xi8> -> i8
+  %v = tile.extract %s[%i] pad %p : tensor<2xi8> -> i8
+  // CHECK: tile.broadcast %[[P]] : i8 -> tensor<4x4xi8>
+  %b = tile.broadcast %p : i8 -> !t
+  // CHECK: tile.transpose %[[T]] [1, 0] : tensor<4x4xi8> -> tensor<4x4xi8>
+  %w = tile.transpose %t [1, 0] : !t -> !t
+  // CHECK: tile.reshape %[[T]] : tensor<4x4xi8> -> tensor<16xi8>
+  %r = tile.reshape %t : !t -> tensor<16xi8>
+  // CHECK: %[[Z:.*]] = tile.iota 1 : tensor<4x4xcomplex<f32>>
+  %z = tile.iota 1 : !z
+  // CHECK: tile.fft inverse %[[Z]] axis 0 : tensor<4x4xcomplex<f32>>
+  %f = tile.fft inverse %z axis 0 : !z
+  // CHECK: tile.matmul unsigned tf32 %[[T]], %[[Z]], %[[Z]] : tensor<4x4xi8>, {{.*}} -> tensor<4x4xcomplex<f32>>
+  %m = tile.matmul unsigned tf32 %t, %z, %z : !t, !z -> !z
+  // CHECK: tile.map (%[[E:.*]] = %[[S]]) : tensor<2xi8> -> tensor<2xi8>, tensor<2xindex> {
+  // CHECK-NEXT: tile.yield %[[E]], %[[I]] : i8, index
+  %e:2 = tile.map (%a = %s) : tensor<2xi8> -> tensor<2xi8>, tensor<2xindex> {
+    tile.yield %a, %i : i8, index
+  }
+  // CHECK: tile.reduce max unsigned %[[T]] axes [1, 0] : tensor<4x4xi8> -> tensor<1x1xi8>
+  %top = tile.reduce max unsigned %t axes [1, 0] : !t -> tensor<1x1xi8>
+  // CHECK: tile.reduce %[[S]] axes [0] : tensor<2xi8> -> tensor<1xi8> (%[[A:.*]], %[[B:.*]]) {
+  // CHECK-NEXT: arith.ori %[[A]], %[[B]]
+  %any = tile.reduce %s axes [0] : tensor<2xi8> -> tensor<1xi8> (%a, %c) {
+    %or = arith.ori %a, %c : i8
+    tile.yield %or : i8
+  }
+  tile.return
+}
+
+// CHECK: func.func @main(%[[X:.*]]: memref<?x?xi8>, %[[P:.*]]: i8, %[[N:.*]]: index)
+func.func @main(%x: memref<?x?xi8>, %p: i8, %n: index) {
+  // CHECK: tile.fill %[[P]], %[[X]] : memref<?x?xi8>
+  tile.fill %p, %x : memref<?x?xi8>
+  // CHECK: tile.launch @k[%[[N]], %[[N]]](%[[X]], %[[P]]) : memref<?x?xi8>, i8
+  tile.launch @k[%n, %n](%x, %p) : memref<?x?xi8>, i8
+  return
+}
