@@ -36,8 +36,9 @@ struct Slice {
       getUsedValuesDefinedAbove(op.getRegions(), needed);
     }
     std::ranges::reverse(ops);
-    captured = llvm::filter_to_vector(
-        needed, [&](Value value) { return loop.isDefinedOutsideOfLoop(value); });
+    captured = llvm::filter_to_vector(needed, [&](Value value) {
+      return loop.isDefinedOutsideOfLoop(value);
+    });
   }
 
   SmallVector<Operation *> ops;
@@ -50,7 +51,8 @@ public:
       : lowering(lowering), e(lowering.e), loop(loop),
         matmul(matchContraction(loop)), type(matmul.getAccumulationType()),
         height(getShapeOf(matmul.getA())[0]),
-        depth(getShapeOf(matmul.getA())[1]), width(getShapeOf(matmul.getB())[1]),
+        depth(getShapeOf(matmul.getA())[1]),
+        width(getShapeOf(matmul.getB())[1]),
         begin(lowering.getIndex(loop.getLowerBound())),
         step(lowering.getIndex(loop.getStep())) {
     Expr end = lowering.getIndex(loop.getUpperBound());
@@ -61,16 +63,16 @@ public:
 
     int64_t bytes = getByteSize(type);
     int64_t tripBytes = depth * width * bytes;
-    chunkTrips = std::max<int64_t>(
-        1, std::min({most, kChunkBytes / tripBytes,
-                     kStripRowBytes / (depth * bytes)}));
+    chunkTrips =
+        std::max<int64_t>(1, std::min({most, kChunkBytes / tripBytes,
+                                       kStripRowBytes / (depth * bytes)}));
     keptTrips = std::max(chunkTrips, std::min(most, kKeptBytes / tripBytes));
   }
 
   void emit(const View &result, const Expr &rows, const Expr &columns) {
     // The sum is rounded to a narrower result only at the end.
-    View sum = result.element == type ? result
-                                      : View::allocate(e, type, result.shape);
+    View sum =
+        result.element == type ? result : View::allocate(e, type, result.shape);
     View initial = makeReadable(e, lowering.getView(loop.getInitArgs()[0]));
     Slice makesB(loop, matmul.getB());
     auto [panels, keeps, isPacked] = findPanels(makesB);
@@ -89,7 +91,8 @@ public:
           e.when(!isPacked, [&] {
             forEachTrip(makesB, first, count, [&](const Expr &i) {
               Panels::pack(e, lowering.getView(matmul.getB()),
-                           b.slice(1, i * depth, depth), matmul.getIsUnsigned());
+                           b.slice(1, i * depth, depth),
+                           matmul.getIsUnsigned());
             });
           });
           auto readAddend = [&](const Expr &row, const Expr &column,
@@ -113,7 +116,8 @@ public:
 private:
   /// Emits a slice for the trip with the given number.
   void enter(const Slice &slice, const Expr &trip) {
-    lowering.scalars.map(loop.getInductionVar(), e.toIndex(begin + trip * step));
+    lowering.scalars.map(loop.getInductionVar(),
+                         e.toIndex(begin + trip * step));
     for (Operation *op : slice.ops)
       lowering.emit(op);
   }
@@ -163,7 +167,8 @@ private:
                       [&](Value offset) { return getSlope(offset) == 0; }))
       return {};
     std::optional<int64_t> slope = getSlope(load.getOffsets().back());
-    return slope && llvm::checkedMul(*slope, *stride) == depth ? load : LoadOp();
+    return slope && llvm::checkedMul(*slope, *stride) == depth ? load
+                                                               : LoadOp();
   }
 
   /// The first operand of the chunk that starts at trip `first`, and the number
@@ -215,9 +220,10 @@ private:
         keeps = 0;
     }
     if (keeps.is(0))
-      return {View::allocate(
-                  e, type, Panels::getShape(e, type, chunkTrips * depth, width)),
-              0, 0};
+      return {
+          View::allocate(e, type,
+                         Panels::getShape(e, type, chunkTrips * depth, width)),
+          0, 0};
 
     Value words = allocateWords(e, std::ssize(key));
     {
@@ -230,8 +236,9 @@ private:
     Expr isPacked = keeps;
     for (auto [now, before] : llvm::zip(key, last))
       isPacked = isPacked & equal(now, e(before));
-    storeWords(e, words,
-               llvm::map_to_vector(key, [&](const Expr &x) { return e.get(x); }));
+    storeWords(e, words, llvm::map_to_vector(key, [&](const Expr &x) {
+                 return e.get(x);
+               }));
 
     SmallVector<int64_t> shape =
         Panels::getShape(e, type, keptTrips * depth, width);
@@ -260,7 +267,8 @@ private:
 } // namespace
 
 void emitContraction(TileLowering &lowering, scf::ForOp loop,
-                     const View &result, const Expr &rows, const Expr &columns) {
+                     const View &result, const Expr &rows,
+                     const Expr &columns) {
   Contraction(lowering, loop).emit(result, rows, columns);
 }
 

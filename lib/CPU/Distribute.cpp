@@ -186,8 +186,9 @@ struct DistributePass : impl::TileCPUDistributeBase<DistributePass> {
           std::clamp(estimateCost(kernel.front()), 1.0, 1e9));
       convertToWorker(kernel);
     }
-    module.walk(
-        [&](LaunchOp launch) { lowerLaunch(launch, costs[launch.getKernel()]); });
+    module.walk([&](LaunchOp launch) {
+      lowerLaunch(launch, costs[launch.getKernel()]);
+    });
     module.walk(lowerAtomic);
   }
 };

@@ -97,7 +97,8 @@ private:
   int64_t chooseFirstRadix() const {
     int64_t best = getSmallestFactor(n);
     for (int64_t radix = best; radix <= kLargestPrimeRadix; ++radix)
-      if (n % radix == 0 && (radix <= 16 || getSmallestFactor(radix) == radix) &&
+      if (n % radix == 0 &&
+          (radix <= 16 || getSmallestFactor(radix) == radix) &&
           getRowCost(radix) < getRowCost(best))
         best = radix;
     return best;
@@ -141,17 +142,18 @@ private:
         size_t re = values.size();
         values.resize(re + 2 * lanes);
         for (int64_t lane = 0; lane < lanes; ++lane) {
-          std::complex<double> w = getTwiddle((group * lanes + lane) * q, length);
+          std::complex<double> w =
+              getTwiddle((group * lanes + lane) * q, length);
           values[re + lane] = w.real();
           values[re + lanes + lane] = w.imag();
         }
       }
     auto type = RankedTensorType::get(std::ssize(values), part);
     DenseElementsAttr table =
-        part.isF64() ? DenseElementsAttr::get(type, ArrayRef(values))
-                     : DenseElementsAttr::get(
-                           type, ArrayRef(SmallVector<float>(values.begin(),
-                                                             values.end())));
+        part.isF64()
+            ? DenseElementsAttr::get(type, ArrayRef(values))
+            : DenseElementsAttr::get(type, ArrayRef(SmallVector<float>(
+                                               values.begin(), values.end())));
     return View::of(getConstantAddress(e, table), part,
                     {groups, radix - 1, 2, lanes});
   }
@@ -176,8 +178,8 @@ private:
     ArrayRef<int64_t> early = ArrayRef(radices).drop_back();
     for (int64_t radix : early) {
       int64_t m = length / radix;
-      View twiddles =
-          getTwiddles(length, radix, 1).broadcast({m, radix - 1, 2, work.shape[2]});
+      View twiddles = getTwiddles(length, radix, 1)
+                          .broadcast({m, radix - 1, 2, work.shape[2]});
       e.nest({total / length, m}, [&](ArrayRef<Expr> at) {
         Expr first = at[0] * length + at[1];
         SmallVector<ComplexExpr> y = emitButterflyAt(from, radix, first, m);

@@ -56,8 +56,9 @@ static Expr emitIntegerPower(Emitter &e, const Expr &base, const Expr &power) {
   Expr one = e.constant(base.getType(), 1);
   // For a negative power, 1 and -1 keep their size and all else rounds to zero.
   Expr isNegative = power < 0;
-  Values state{*select(isNegative & !(equal(base, 1) | equal(base, -1)), 0, one),
-               *base, *select(isNegative, power & 1, power)};
+  Values state{
+      *select(isNegative & !(equal(base, 1) | equal(base, -1)), 0, one), *base,
+      *select(isNegative, power & 1, power)};
   return e(e.loopWhile(
       state,
       [&](ValueRange now) {
@@ -67,10 +68,11 @@ static Expr emitIntegerPower(Emitter &e, const Expr &base, const Expr &power) {
       [&](ValueRange now) {
         Expr product = e(now[0]);
         Expr square = e(now[1]);
-        return Values{*select(equal(e(now[2]) & 1, 0), product, product * square),
-                      *(square * square),
-                      *select(equal(e(now[2]), 1), 0,
-                              e.make<arith::ShRUIOp>(now[2], *one))};
+        return Values{
+            *select(equal(e(now[2]) & 1, 0), product, product * square),
+            *(square * square),
+            *select(equal(e(now[2]), 1), 0,
+                    e.make<arith::ShRUIOp>(now[2], *one))};
       })[0]);
 }
 
@@ -165,9 +167,9 @@ private:
     if (isa<math::IsNormalOp>(op)) {
       auto type = cast<FloatType>(getElementTypeOrSelf(*x));
       Expr size = emit<math::AbsFOp>(isHalf(*x) ? widenHalf(e, x) : x);
-      return {*((size < HUGE_VAL) &
-                (size >= APFloat::getSmallestNormalized(type.getFloatSemantics())
-                             .convertToDouble()))};
+      return {*((size < HUGE_VAL) & (size >= APFloat::getSmallestNormalized(
+                                                 type.getFloatSemantics())
+                                                 .convertToDouble()))};
     }
     if (llvm::any_of(op->getOperands(), isHalf) ||
         llvm::any_of(op->getResults(), isHalf))
@@ -181,7 +183,8 @@ private:
         })
         .Case([&](math::ClampFOp clamp) {
           return Values{*emit<arith::MaximumFOp>(
-              emit<arith::MinimumFOp>(x, e(clamp.getMax())), e(clamp.getMin()))};
+              emit<arith::MinimumFOp>(x, e(clamp.getMax())),
+              e(clamp.getMin()))};
         })
         .Case([&](math::IPowIOp power) {
           return Values{*emitIntegerPower(e, x, e(power.getRhs()))};
@@ -191,11 +194,11 @@ private:
           // comes from the integer, whose last bit f64 may not hold.
           Type f64 = e.getF64Type();
           Expr exponent = e(power.getRhs());
-          Expr size = convert(
-              e,
-              emit<math::PowFOp>(convert(e, emit<math::AbsFOp>(x), f64),
-                                 convert(e, exponent, f64)),
-              getElementTypeOrSelf(*x));
+          Expr size =
+              convert(e,
+                      emit<math::PowFOp>(convert(e, emit<math::AbsFOp>(x), f64),
+                                         convert(e, exponent, f64)),
+                      getElementTypeOrSelf(*x));
           return Values{*select(equal(exponent & 1, 0), size,
                                 emit<math::CopySignOp>(size, x))};
         })
@@ -228,10 +231,12 @@ struct MathPass : impl::TileCPUMathBase<MathPass> {
     });
     if (walk.wasInterrupted())
       return signalPassFailure();
-    for (auto function : llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
+    for (auto function :
+         llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
       SmallVector<Operation *> ops;
       function.walk([&](Operation *op) {
-        if (isa_and_present<arith::ArithDialect, math::MathDialect>(op->getDialect()))
+        if (isa_and_present<arith::ArithDialect, math::MathDialect>(
+                op->getDialect()))
           ops.push_back(op);
       });
       if (ops.empty())

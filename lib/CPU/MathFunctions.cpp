@@ -95,8 +95,8 @@ private:
     // Nothing reads errno, so LLVM may move these out of loops.
     auto op = result.getDefiningOp<LLVM::CallOp>();
     op.setMemoryEffectsAttr(LLVM::MemoryEffectsAttr::get(
-        e.getContext(), SmallVector<LLVM::ModRefInfo>(
-                            6, LLVM::ModRefInfo::NoModRef)));
+        e.getContext(),
+        SmallVector<LLVM::ModRefInfo>(6, LLVM::ModRefInfo::NoModRef)));
     op.setWillReturn(true);
     return result;
   }
@@ -131,17 +131,15 @@ private:
     Expr n = rounded - getRounder(isF32);
     Expr r = fma(n, isF32 ? -0x1.62e43p-1 : -0x1.62e42fefa39efp-1, x);
     r = fma(n, isF32 ? 0x1.05c61p-29 : -0x1.abc9e3b39803fp-56, r);
-    Expr y =
-        isF32
-            ? evaluate(e, r,
-                       {1, 0x1.fffff6p-1, 0x1.fffdc2p-2, 0x1.555a7p-3,
-                        0x1.573b4ap-5, 0x1.0fa77cp-7})
-            : evaluate(e, r,
-                       {1, 1, 0x1.0000000000001p-1, 0x1.5555555555556p-3,
-                        0x1.5555555553d37p-5, 0x1.11111111109a6p-7,
-                        0x1.6c16c1789d1d7p-10, 0x1.a01a01a7cebcdp-13,
-                        0x1.a019b8ca26fcfp-16, 0x1.71de0d85293b8p-19,
-                        0x1.2891d4ffbb0f9p-22, 0x1.af390ba7e6f47p-26});
+    Expr y = isF32 ? evaluate(e, r,
+                              {1, 0x1.fffff6p-1, 0x1.fffdc2p-2, 0x1.555a7p-3,
+                               0x1.573b4ap-5, 0x1.0fa77cp-7})
+                   : evaluate(e, r,
+                              {1, 1, 0x1.0000000000001p-1, 0x1.5555555555556p-3,
+                               0x1.5555555553d37p-5, 0x1.11111111109a6p-7,
+                               0x1.6c16c1789d1d7p-10, 0x1.a01a01a7cebcdp-13,
+                               0x1.a019b8ca26fcfp-16, 0x1.71de0d85293b8p-19,
+                               0x1.2891d4ffbb0f9p-22, 0x1.af390ba7e6f47p-26});
     if (target.hasAVX512) {
       constexpr int64_t kCurrentRounding = 4;
       StringRef name = isF32 ? "llvm.x86.avx512.mask.scalef.ps.512"

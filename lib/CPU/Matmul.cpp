@@ -41,7 +41,9 @@ void Panels::pack(VectorEmitter &e, const View &matrix, const View &packed,
   auto copyPart = [&](int64_t first, int64_t count, int64_t columns) {
     auto part = [&](const View &view) {
       // Row by row, to read the matrix in order.
-      return view.slice(0, first, count).slice(2, 0, columns).transpose({1, 0, 2});
+      return view.slice(0, first, count)
+          .slice(2, 0, columns)
+          .transpose({1, 0, 2});
     };
     if (count > 0 && columns > 0)
       copy(e, part(source), part(packed), isUnsigned);
@@ -63,12 +65,15 @@ static void emitBlock(VectorEmitter &e, const Product &product, const Expr &row,
   int64_t columns = panel.shape[1];
   int64_t width = getVectorWidth(e, type, product.result.shape[1]);
   int64_t vectors = ceilDiv(columns, width);
-  auto getCount = [&](int64_t v) { return std::min(width, columns - v * width); };
+  auto getCount = [&](int64_t v) {
+    return std::min(width, columns - v * width);
+  };
 
   SmallVector<View> rows;
   for (int64_t i = 0; i < height; ++i) {
     bool isWhole = product.rows.is(product.result.shape[0]);
-    rows.push_back(product.a[isWhole ? row + i : min(row + i, product.rows - 1)]);
+    rows.push_back(
+        product.a[isWhole ? row + i : min(row + i, product.rows - 1)]);
     for (int64_t v = 0; product.prefetches && v < vectors; ++v)
       e.prefetch(product.result[{row + i, column + v * width}].getAddress(e),
                  /*forWriting=*/true);
@@ -80,30 +85,33 @@ static void emitBlock(VectorEmitter &e, const Product &product, const Expr &row,
                        ? unit
                        : std::gcd(unit, 4);
   Emitter::Values sums(height * vectors, e.getZeros(type, width)[0]);
-  sums = e.loop(0, product.depth, unroll, sums, [&](Expr k, ValueRange carried) {
-    Emitter::Values next(carried);
-    for (int64_t step = 0; step < unroll; ++step) {
-      View line = panel[k + step];
-      SmallVector<Value> b;
-      for (int64_t v = 0; v < vectors; ++v)
-        b.push_back(sliceLanes(
-            e, splat(e, line.read(e, v * width, getCount(v))[0], width), 0,
-            width));
-      for (int64_t i = 0; i < height; ++i) {
-        Value a = splat(e, rows[i][k + step].readScalar(e)[0], width);
-        for (int64_t v = 0; v < vectors; ++v)
-          next[i * vectors + v] = multiplyAdd(e, a, b[v], next[i * vectors + v]);
-      }
-    }
-    return next;
-  });
+  sums =
+      e.loop(0, product.depth, unroll, sums, [&](Expr k, ValueRange carried) {
+        Emitter::Values next(carried);
+        for (int64_t step = 0; step < unroll; ++step) {
+          View line = panel[k + step];
+          SmallVector<Value> b;
+          for (int64_t v = 0; v < vectors; ++v)
+            b.push_back(sliceLanes(
+                e, splat(e, line.read(e, v * width, getCount(v))[0], width), 0,
+                width));
+          for (int64_t i = 0; i < height; ++i) {
+            Value a = splat(e, rows[i][k + step].readScalar(e)[0], width);
+            for (int64_t v = 0; v < vectors; ++v)
+              next[i * vectors + v] =
+                  multiplyAdd(e, a, b[v], next[i * vectors + v]);
+          }
+        }
+        return next;
+      });
 
   for (int64_t i = 0; i < height; ++i)
     for (int64_t v = 0; v < vectors; ++v) {
       Expr first = column + v * width;
       int64_t count = getCount(v);
       Expr sum = e(sliceLanes(e, sums[i * vectors + v], 0, count));
-      if (std::optional<Lanes> addend = product.readAddend(row + i, first, count))
+      if (std::optional<Lanes> addend =
+              product.readAddend(row + i, first, count))
         sum = sum + e(splat(e, addend->front(), count));
       product.result[row + i].write(e, first, count,
                                     e.convert({*sum}, product.result.element));
@@ -119,7 +127,8 @@ static void emitStrip(VectorEmitter &e, const Product &product, const Expr &row,
   int64_t whole = columns / panelWidth;
 
   // Where half a panel or less is wanted, single vectors are faster.
-  int64_t few = product.columns.is(columns) ? 0 : panelWidth / width / 2 * width;
+  int64_t few =
+      product.columns.is(columns) ? 0 : panelWidth / width / 2 * width;
   Expr wide = min((product.columns - few + panelWidth - 1) / panelWidth, whole);
   e.loop(0, wide, 1, [&](Expr p) {
     emitBlock(e, product, row, height, p * panelWidth, product.panels[p]);
@@ -144,7 +153,8 @@ void emitProduct(VectorEmitter &e, const Product &product) {
       product.panels.shape[2] /
       getVectorWidth(e, product.a.element, product.result.shape[1]);
   // With a run-time stride, each row also takes a general register.
-  bool hasFixedRows = product.a.strides[0].getConstant() && product.rows.is(rows);
+  bool hasFixedRows =
+      product.a.strides[0].getConstant() && product.rows.is(rows);
   int64_t tallest =
       std::min<int64_t>((e.target.vectorRegisters - vectors - 2) / vectors,
                         hasFixedRows ? 16 : 8);
@@ -174,9 +184,10 @@ void emitMatmul(VectorEmitter &e, MatmulOp op, const View &a, const View &b,
     int64_t depth = right.shape[0];
     int64_t columns = right.shape[1];
     // Packing pays once many strips reread rows that lie far apart.
-    bool isCompact = right.strides[0].getConstant().value_or(INT64_MAX) <= columns;
-    bool isUsable = right.element == type &&
-                    (columns == 1 || right.strides[1].is(1));
+    bool isCompact =
+        right.strides[0].getConstant().value_or(INT64_MAX) <= columns;
+    bool isUsable =
+        right.element == type && (columns == 1 || right.strides[1].is(1));
     View panels;
     if (isUsable && (isCompact || rows <= 16 || depth <= 16)) {
       panels = viewAsPanels(right, Panels::getWidth(e, type, columns));

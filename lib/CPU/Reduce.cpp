@@ -95,7 +95,8 @@ private:
       int64_t least =
           op.getIsUnsigned()
               ? 0
-              : llvm::minIntN(type.isIndex() ? 64 : type.getIntOrFloatBitWidth());
+              : llvm::minIntN(type.isIndex() ? 64
+                                             : type.getIntOrFloatBitWidth());
       value = isMax ? least : ~least;
     }
     identity[0] = e.get(value, identity[0].getType());
@@ -213,17 +214,17 @@ private:
     View result = target[at];
     while (result.getRank() > 1)
       result = result[Expr(0)];
-    e.forEachVector(
-        target.shape.back(), width * kAccumulators, 1,
-        [&](Expr first, int64_t count) {
-          SmallVector<int64_t> widths = cut(count, width);
-          Group sums = accumulateRows(at, widths, [&](const Source &row) {
-            return readGroup(row, first, widths);
-          });
-          for (auto [sum, lanes] : llvm::zip(sums, widths))
-            result.write(e, std::exchange(first, first + lanes), lanes,
-                         e.convert(sum, target.element));
-        });
+    e.forEachVector(target.shape.back(), width * kAccumulators, 1,
+                    [&](Expr first, int64_t count) {
+                      SmallVector<int64_t> widths = cut(count, width);
+                      Group sums =
+                          accumulateRows(at, widths, [&](const Source &row) {
+                            return readGroup(row, first, widths);
+                          });
+                      for (auto [sum, lanes] : llvm::zip(sums, widths))
+                        result.write(e, std::exchange(first, first + lanes),
+                                     lanes, e.convert(sum, target.element));
+                    });
   }
 
   /// The widest power of 2 that a row fills.

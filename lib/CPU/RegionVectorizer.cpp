@@ -99,7 +99,8 @@ private:
         safe && !active.getConstant() &&
         !matchPattern(op.getOperands().back(), m_Constant())) {
       Value &last = operands.back()[0];
-      last = *select(getWidth(last) ? active : anyLane(e, active), e(last), *safe);
+      last =
+          *select(getWidth(last) ? active : anyLane(e, active), e(last), *safe);
     }
     bool varies = llvm::any_of(operands, [](const Lanes &lanes) {
       return llvm::any_of(lanes, getWidth);
@@ -112,12 +113,11 @@ private:
     });
     Operation *copy = e.clone(op);
     copy->setOperands(inputs);
-    return llvm::map_to_vector(
-        copy->getResults(), [&](Value result) {
-          if (varies)
-            result.setType(VectorType::get(width, result.getType()));
-          return e.split(result);
-        });
+    return llvm::map_to_vector(copy->getResults(), [&](Value result) {
+      if (varies)
+        result.setType(VectorType::get(width, result.getType()));
+      return e.split(result);
+    });
   }
 
   Values emitNested(scf::IfOp op, const Expr &active) {
@@ -191,9 +191,10 @@ private:
         state, [&](ValueRange now) { return anyLane(e, e(now[0])); },
         [&](ValueRange now) {
           Expr lanes = e(now[0]);
-          SmallVector<Lanes> before = emit(
-              *op.getBeforeBody(),
-              unflatten(now.drop_front(1 + count), op.getOperandTypes()), lanes);
+          SmallVector<Lanes> before =
+              emit(*op.getBeforeBody(),
+                   unflatten(now.drop_front(1 + count), op.getOperandTypes()),
+                   lanes);
           ArrayRef<Lanes> passed = ArrayRef(before).drop_front();
           Expr goesOn = lanes & getVector(before[0]);
           Values next{*goesOn};

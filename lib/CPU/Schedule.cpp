@@ -66,8 +66,8 @@ static bool isSmall(MapOp map) {
 
 Operation *Schedule::findSite(Operation *op) const {
   auto loop = dyn_cast<scf::ForOp>(op);
-  if (op->use_empty() || !(isa<MapOp, MatmulOp, FFTOp>(op) ||
-                           (loop && matchContraction(loop))))
+  if (op->use_empty() ||
+      !(isa<MapOp, MatmulOp, FFTOp>(op) || (loop && matchContraction(loop))))
     return nullptr;
   Block &block = *op->getBlock();
   auto isBefore = [&](Operation *a, Operation *b) {
@@ -167,7 +167,9 @@ bool Schedule::canUpdateInPlace(BlockArgument carried, Value next) const {
         .Case([](MapOp) { return true; })
         .Case([&](MatmulOp) { return use.getOperandNumber() == 2; })
         .Case([&](UpdateOp update) { return &use == &update.getDestMutable(); })
-        .Case([&](scf::ForOp loop) { return loop.getTiedLoopResult(&use) == next; })
+        .Case([&](scf::ForOp loop) {
+          return loop.getTiedLoopResult(&use) == next;
+        })
         .Default(false);
   });
 }

@@ -113,10 +113,13 @@ View TileLowering::emitViewOp(Operation *op) {
         auto flat =
             RankedTensorType::get(std::ssize(bytes) / getByteSize(part), part);
         return View::of(
-            getConstantAddress(e, DenseElementsAttr::getFromRawBuffer(flat, bytes)),
+            getConstantAddress(
+                e, DenseElementsAttr::getFromRawBuffer(flat, bytes)),
             element, shape);
       })
-      .Case([&](IotaOp iota) { return View::iota(element, shape, iota.getAxis()); })
+      .Case([&](IotaOp iota) {
+        return View::iota(element, shape, iota.getAxis());
+      })
       .Case([&](BroadcastOp broadcast) {
         Value source = broadcast.getSource();
         return isTile(source) ? getView(source).broadcast(shape)
@@ -215,7 +218,8 @@ void TileLowering::emitStore(StoreOp op) {
   });
   window.write(
       [&](const View &target) {
-        emitContraction(*this, loop, target, window.getReach(0, target.shape[0]),
+        emitContraction(*this, loop, target,
+                        window.getReach(0, target.shape[0]),
                         window.getReach(1, target.shape[1]));
       },
       overlaps);

@@ -16,7 +16,8 @@ Arena::Handle Arena::allocate(int64_t bytes) {
   }
   auto range = taken.emplace(offset, bytes).first;
   size = std::max(size, offset + bytes);
-  return {&range->first, [this, range](const int64_t *) { taken.erase(range); }};
+  return {&range->first,
+          [this, range](const int64_t *) { taken.erase(range); }};
 }
 
 int64_t Arena::reserve(int64_t bytes) {
@@ -150,9 +151,9 @@ Value VectorEmitter::loadVector(Value address, VectorType type, Value mask,
   if (width == full || !target.hasAVX512)
     return LLVM::LoadOp::create(*this, type, address, alignment);
   VectorType fullType = VectorType::get(full, type.getElementType());
-  Value loaded =
-      loadVector(address, fullType, *(getLaneNumbers(full, getI32Type()) < width),
-                 get(0, fullType));
+  Value loaded = loadVector(address, fullType,
+                            *(getLaneNumbers(full, getI32Type()) < width),
+                            get(0, fullType));
   return sliceLanes(*this, loaded, 0, width);
 }
 

@@ -66,8 +66,9 @@ static void vectorize(func::FuncOp function, const cpu::Target &target) {
                                    ("tile.body." + function.getName()).str(),
                                    builder.getFunctionType(types, {}));
   body.setPrivate();
-  body->setAttr("llvm.linkage", LLVM::LinkageAttr::get(builder.getContext(),
-                                                       LLVM::Linkage::Internal));
+  body->setAttr(
+      "llvm.linkage",
+      LLVM::LinkageAttr::get(builder.getContext(), LLVM::Linkage::Internal));
   unsigned scratch = types.size() - 1;
   body.setArgAttr(scratch, LLVM::LLVMDialect::getNoAliasAttrName(),
                   builder.getUnitAttr());
@@ -107,9 +108,8 @@ struct VectorizePass : impl::TileCPUVectorizeBase<VectorizePass> {
       return kernel.emitError("run tile-cpu-distribute first");
     for (auto function : llvm::to_vector(module.getOps<func::FuncOp>())) {
       WalkResult needed = function.walk([](Operation *op) {
-        return touchesTiles(op)
-                   ? WalkResult::interrupt()
-                   : WalkResult::advance();
+        return touchesTiles(op) ? WalkResult::interrupt()
+                                : WalkResult::advance();
       });
       if (!needed.wasInterrupted())
         continue;

@@ -13,8 +13,8 @@ View View::of(Value address, Type element, ArrayRef<int64_t> shape) {
 }
 
 View View::allocate(VectorEmitter &e, Type element, ArrayRef<int64_t> shape) {
-  Arena::Handle range =
-      e.arena.allocate(ShapedType::getNumElements(shape) * getByteSize(element));
+  Arena::Handle range = e.arena.allocate(ShapedType::getNumElements(shape) *
+                                         getByteSize(element));
   View view = of(e.advance(e.scratch, *range), element, shape);
   view.storage = range;
   return view;
@@ -134,9 +134,9 @@ Lanes View::read(VectorEmitter &e, const Expr &first, int64_t width) const {
   auto widen = [&](const Expr &x) {
     return e(cpu::splat(e, e.convert({e.get(x)}, i32)[0], width));
   };
-  return e.convert(
-      {*(widen(start.offset) + e.getLaneNumbers(width, i32) * widen(strides[0]))},
-      element);
+  return e.convert({*(widen(start.offset) +
+                      e.getLaneNumbers(width, i32) * widen(strides[0]))},
+                   element);
 }
 
 void View::write(VectorEmitter &e, const Expr &first, int64_t width,

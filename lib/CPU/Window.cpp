@@ -145,26 +145,27 @@ void Window::transferRow(const View &tile, const View &array, const Expr &begin,
       int64_t parts = isa<ComplexType>(tile.element) ? 2 : 1;
       Expr lanes = e.getLaneNumbers(width * parts, e.getI32Type());
       auto bound = [&](const Expr &index) {
-        Lanes lane = e.convert({e.get((index - first) * parts)}, e.getI32Type());
+        Lanes lane =
+            e.convert({e.get((index - first) * parts)}, e.getI32Type());
         return e(splat(e, lane[0], width * parts));
       };
       move(first, width, *((lanes >= bound(begin)) & (lanes < bound(end))));
     };
     // An empty mask is slow on a page that is not mapped, so it is avoided.
-    e.when(
-        (first >= begin) & (first + width <= end),
-        [&] { move(first, width, {}); },
-        [&] {
-          e.when(width == 1 ? 0 : (first + width > begin) & (first < end),
-                 moveEdge, [&] { moveOutside(first, width); });
-        });
+    e.when((first >= begin) & (first + width <= end),
+           [&] { move(first, width, {}); },
+           [&] {
+             e.when(width == 1 ? 0 : (first + width > begin) & (first < end),
+                    moveEdge, [&] { moveOutside(first, width); });
+           });
   };
   int64_t extent = tile.shape[0];
   e.when(
       equal(array.strides[0], 1),
       [&] {
-        e.forEachVector(extent, e.target.vectorBytes / getByteSize(tile.element),
-                        1, moveVector);
+        e.forEachVector(extent,
+                        e.target.vectorBytes / getByteSize(tile.element), 1,
+                        moveVector);
       },
       [&] { e.forEachVector(extent, 1, 1, moveVector); });
 }

@@ -15,10 +15,10 @@ ArrayLayout::ArrayLayout(Emitter &e, Value array) {
     strides.push_back(e.toI64(stride));
   Value base =
       memref::ExtractAlignedPointerAsIndexOp::create(e, array).getResult();
-  data = e.advance(
-      LLVM::IntToPtrOp::create(e, getPointerType(e), *e.toI64(base)),
-      e.toI64(metadata.getConstifiedMixedOffset()) *
-          getByteSize(getElementTypeOrSelf(array)));
+  data =
+      e.advance(LLVM::IntToPtrOp::create(e, getPointerType(e), *e.toI64(base)),
+                e.toI64(metadata.getConstifiedMixedOffset()) *
+                    getByteSize(getElementTypeOrSelf(array)));
 }
 
 int64_t countWords(TypeRange types) {

@@ -237,8 +237,9 @@ Emitter::Values Emitter::loop(const Expr &begin, const Expr &end,
     if ((end <= begin + step).is(1))
       return body(begin, initial);
   }
-  auto loop = scf::ForOp::create(*this, get(begin), get(end), get(step), initial,
-                                 [](OpBuilder &, Location, Value, ValueRange) {});
+  auto loop =
+      scf::ForOp::create(*this, get(begin), get(end), get(step), initial,
+                         [](OpBuilder &, Location, Value, ValueRange) {});
   InsertionGuard guard(*this);
   setInsertionPointToEnd(loop.getBody());
   Values next = body({*this, loop.getInductionVar()}, loop.getRegionIterArgs());

@@ -51,8 +51,8 @@ std::vector<int64_t> chooseRadices(int64_t n, int64_t maxRadix) {
       std::vector<int64_t> radices = self(self, length / radix);
       radices.push_back(radix);
       std::ranges::sort(radices, std::greater());
-      if (choice.empty() || std::pair(radices.size(), radices) <
-                                std::pair(choice.size(), choice))
+      if (choice.empty() ||
+          std::pair(radices.size(), radices) < std::pair(choice.size(), choice))
         choice = radices;
     }
     return best[length] = choice;
@@ -63,7 +63,7 @@ std::vector<int64_t> chooseRadices(int64_t n, int64_t maxRadix) {
 /// Writes the transform of every `stride`-th value of `in` to `out`.
 /// `twiddles` belong to the outermost transform.
 static void transformOnHost(const Precise *in, Precise *out, int64_t stride,
-                      const std::vector<Precise> &twiddles) {
+                            const std::vector<Precise> &twiddles) {
   int64_t total = std::ssize(twiddles);
   int64_t n = total / stride;
   if (n == 1) {

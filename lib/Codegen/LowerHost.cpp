@@ -69,14 +69,15 @@ static void lowerHostOp(Operation *op) {
           emitFree(e, array);
         }
       })
-      .Case([&](memref::DeallocOp dealloc) { emitFree(e, dealloc.getMemref()); })
+      .Case(
+          [&](memref::DeallocOp dealloc) { emitFree(e, dealloc.getMemref()); })
       .Case([&](memref::CopyOp copy) {
         Value to = packWords(e, copy.getTarget());
         Value from = packWords(e, copy.getSource());
-        e.require(e(callOnArrays(e, "tileRtCopy", e.getI32Type(), {to, from},
-                                 cast<MemRefType>(copy.getTarget().getType()))) >
-                      0,
-                  "not enough memory to copy between overlapping arrays");
+        e.require(
+            e(callOnArrays(e, "tileRtCopy", e.getI32Type(), {to, from},
+                           cast<MemRefType>(copy.getTarget().getType()))) > 0,
+            "not enough memory to copy between overlapping arrays");
       })
       .Case([&](FillOp fill) {
         Value array = packWords(e, fill.getArray());
@@ -125,17 +126,18 @@ struct LowerHostPass : impl::TileLowerHostBase<LowerHostPass> {
     };
     AttrTypeReplacer replacer;
     replacer.addReplacement([&](FlatSymbolRefAttr symbol) {
-      return std::pair(Attribute(FlatSymbolRefAttr::get(rename(symbol.getValue()))),
-                       WalkResult::skip());
+      return std::pair(
+          Attribute(FlatSymbolRefAttr::get(rename(symbol.getValue()))),
+          WalkResult::skip());
     });
     replacer.recursivelyReplaceElementsIn(module);
     for (auto symbol : module.getOps<SymbolOpInterface>()) {
       symbol.setName(rename(symbol.getName()));
       symbol.setPrivate();
       if (isa<FunctionOpInterface>(*symbol))
-        symbol->setAttr("llvm.linkage",
-                        LLVM::LinkageAttr::get(&getContext(),
-                                               LLVM::Linkage::Internal));
+        symbol->setAttr(
+            "llvm.linkage",
+            LLVM::LinkageAttr::get(&getContext(), LLVM::Linkage::Internal));
     }
 
     SmallVector<Operation *> ops;

@@ -29,13 +29,14 @@ static LogicalResult selectEntry(ModuleOp module, StringRef name) {
            << " cannot be an entry point: it must have a body, take arrays and "
               "scalars, and return only scalars";
   for (auto function : module.getOps<FunctionOpInterface>())
-    function.setVisibility(function == entry ? SymbolTable::Visibility::Public
-                                             : SymbolTable::Visibility::Private);
+    function.setVisibility(function == entry
+                               ? SymbolTable::Visibility::Public
+                               : SymbolTable::Visibility::Private);
   return success();
 }
 
-/// The loops are already vectorised, blocked and unrolled, so LLVM needs only to
-/// clean up and to hoist. That takes a fraction of the time of its -O2.
+/// The loops are already vectorised, blocked and unrolled, so LLVM needs only
+/// to clean up and to hoist. That takes a fraction of the time of its -O2.
 static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
@@ -56,7 +57,8 @@ static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
   passes.run(module, modules);
 }
 
-static LogicalResult generateCode(ModuleOp module, const CompileOptions &options,
+static LogicalResult generateCode(ModuleOp module,
+                                  const CompileOptions &options,
                                   Compilation &result) {
   std::unique_ptr<llvm::TargetMachine> machine = result.target.createMachine();
   llvm::LLVMContext context;
@@ -115,7 +117,8 @@ FailureOr<Compilation> compile(ModuleOp module, const CompileOptions &options) {
   Compilation result{{}, describeEntryPoints(module), *target};
   if (!options.entry.empty() && result.entryPoints.empty())
     return emitError(module.getLoc())
-           << "@" << options.entry << " uses tiles, so only a kernel can run it";
+           << "@" << options.entry
+           << " uses tiles, so only a kernel can run it";
   if (!run(Stage::Loops, buildCPULoops) ||
       !run(Stage::Vector,
            [&](OpPassManager &pm) { buildCPUVectors(pm, options); }) ||

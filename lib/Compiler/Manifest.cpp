@@ -48,11 +48,11 @@ std::string formatManifest(const Compilation &compilation) {
   };
   llvm::json::Array entries;
   for (const tilert::EntryPoint &entry : compilation.entryPoints)
-    entries.push_back(llvm::json::Object{
-        {"name", llvm::json::fixUTF8(entry.name)},
-        {"kind", entry.isKernel ? "kernel" : "host"},
-        {"parameters", spell(entry.parameters)},
-        {"results", spell(entry.results)}});
+    entries.push_back(
+        llvm::json::Object{{"name", llvm::json::fixUTF8(entry.name)},
+                           {"kind", entry.isKernel ? "kernel" : "host"},
+                           {"parameters", spell(entry.parameters)},
+                           {"results", spell(entry.results)}});
   return llvm::formatv("{0}", llvm::json::Value(llvm::json::Object{
                                   {"triple", compilation.target.triple.str()},
                                   {"cpu", compilation.target.cpu},

@@ -62,10 +62,10 @@ void buildLLVMLowering(OpPassManager &pm) {
 }
 
 void registerTileDialects(DialectRegistry &registry) {
-  registry.insert<TileDialect, arith::ArithDialect, cf::ControlFlowDialect,
-                  complex::ComplexDialect, func::FuncDialect, math::MathDialect,
-                  memref::MemRefDialect, scf::SCFDialect,
-                  vector::VectorDialect>();
+  registry
+      .insert<TileDialect, arith::ArithDialect, cf::ControlFlowDialect,
+              complex::ComplexDialect, func::FuncDialect, math::MathDialect,
+              memref::MemRefDialect, scf::SCFDialect, vector::VectorDialect>();
   arith::registerConvertArithToLLVMInterface(registry);
   cf::registerConvertControlFlowToLLVMInterface(registry);
   registerConvertComplexToLLVMInterface(registry);

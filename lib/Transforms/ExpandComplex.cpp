@@ -28,9 +28,9 @@ static Value expandLog(Emitter &e, Operation *op) {
   Expr y = e.make<complex::ImOp>(z);
   Expr size = e.make<complex::AbsOp>(z);
   Expr excess = fma(x - 1, x + 1, y * y);
-  Expr re = select((size > 0.5) & (size < 2),
-                   e.make<math::Log1pOp>(*excess) * 0.5,
-                   e.make<math::LogOp>(*size));
+  Expr re =
+      select((size > 0.5) & (size < 2), e.make<math::Log1pOp>(*excess) * 0.5,
+             e.make<math::LogOp>(*size));
   return complex::CreateOp::create(e, z.getType(), *re,
                                    *e.make<math::Atan2Op>(*y, *x));
 }

@@ -30,7 +30,8 @@ static void absorb(MapOp producer, MapOp consumer) {
   for (auto [i, input] : llvm::enumerate(consumer.getInputs())) {
     if (input.getDefiningOp() != producer)
       continue;
-    Value yielded = producer.getYielded()[cast<OpResult>(input).getResultNumber()];
+    Value yielded =
+        producer.getYielded()[cast<OpResult>(input).getResultNumber()];
     body->getArgument(i).replaceAllUsesWith(mapping.lookupOrDefault(yielded));
     replaced.set(i);
   }
@@ -73,10 +74,11 @@ struct FusePass : impl::TileFuseBase<FusePass> {
     SmallVector<MapOp> maps;
     getOperation()->walk([&](MapOp map) { maps.push_back(map); });
     for (MapOp producer : llvm::reverse(maps)) {
-      SetVector<Operation *> users(producer->user_begin(), producer->user_end());
+      SetVector<Operation *> users(producer->user_begin(),
+                                   producer->user_end());
       if (!pays(producer, users.size()) ||
-          !llvm::all_of(users,
-                        [&](Operation *user) { return canFuse(producer, user); }))
+          !llvm::all_of(
+              users, [&](Operation *user) { return canFuse(producer, user); }))
         continue;
       for (Operation *user : users)
         absorb(producer, cast<MapOp>(user));

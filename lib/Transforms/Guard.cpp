@@ -71,10 +71,10 @@ static void guardCast(Emitter &e, memref::CastOp op) {
   if (from.getLayout().isIdentity() && to.getLayout().isIdentity())
     return;
   if (to.getLayout().isIdentity())
-    e.require(areContiguous(e, source,
-                            llvm::to_vector(llvm::seq(to.getRank())), 1),
-              "memref.cast to the identity layout needs a contiguous array; "
-              "use the layout strided<[?, ...], offset: ?>");
+    e.require(
+        areContiguous(e, source, llvm::to_vector(llvm::seq(to.getRank())), 1),
+        "memref.cast to the identity layout needs a contiguous array; "
+        "use the layout strided<[?, ...], offset: ?>");
   for (auto [axis, stride] :
        llvm::enumerate(source.getConstifiedMixedStrides()))
     check(stride, strides[axis], "the stride of axis " + Twine(axis));
@@ -172,7 +172,8 @@ struct GuardPass : impl::TileGuardBase<GuardPass> {
       global.setConstant(false);
     for (auto function : getOperation().getOps<FunctionOpInterface>()) {
       SmallVector<Operation *> ops;
-      function.getFunctionBody().walk([&](Operation *op) { ops.push_back(op); });
+      function.getFunctionBody().walk(
+          [&](Operation *op) { ops.push_back(op); });
       if (ops.empty())
         continue;
       Emitter e(ops.front());

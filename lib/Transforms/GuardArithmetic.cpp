@@ -32,9 +32,9 @@ static void guardDivision(Emitter &e, Operation *op, bool isSigned) {
   Expr divisor = e(op->getOperand(1));
   Expr byZero = equal(divisor, 0);
   // Dividing by 1 in place of -1 gives the wrapped quotient and no remainder.
-  Expr wraps = isSigned ? equal(dividend, getSignedMin(*dividend)) &
-                              equal(divisor, -1)
-                        : Expr(0);
+  Expr wraps =
+      isSigned ? equal(dividend, getSignedMin(*dividend)) & equal(divisor, -1)
+               : Expr(0);
   op->setOperand(1, *select(byZero | wraps, 1, divisor));
   fixResult(e, op, [&](Expr result) { return select(byZero, 0, result); });
 }

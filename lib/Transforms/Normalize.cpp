@@ -148,7 +148,8 @@ static LogicalResult normalize(IRRewriter &rewriter, Operation *op) {
     return scf::forallToForLoop(rewriter, forall);
   if (auto parallel = dyn_cast<scf::ParallelOp>(op)) {
     if (failed(scf::parallelForToNestedFors(rewriter, parallel)))
-      return op->emitError("cannot lower a reducing 'scf.parallel'; use scf.for");
+      return op->emitError(
+          "cannot lower a reducing 'scf.parallel'; use scf.for");
     return success();
   }
   if (convertToMap(rewriter, op))

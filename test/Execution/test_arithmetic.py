@@ -297,4 +297,6 @@ def test_fast_math_is_close_and_the_default_is_exact():
     a, b = random((128,), "f32"), np.float32([3])
     body = "%d = tile.broadcast %b : !b -> !a\n%r0 = arith.divf %a, %d : !a"
     assert_same(*compute(body, [a, b], [(a.shape, "f32")]), a / b)
-    assert_close(*compute(body, [a, b], [(a.shape, "f32")], options=["--fast-math"]), wide(a) / 3, 8)
+    assert_close(
+        *compute(body, [a, b], [(a.shape, "f32")], options=["--fast-math"]), wide(a) / 3, 8
+    )

@@ -260,7 +260,9 @@ def test_emitted_tile_ir_and_bytecode_run_again():
     arguments = ["--arg=2x3xf32=1", "--arg=2x3xf32=0", "--print=1"]
     expected = succeeds(ROOT / "examples/softmax.mlir", *arguments)
     succeeds(ROOT / "examples/softmax.mlir", "--emit", "tile", "-o", "stage.mlir")
-    subprocess.run([BIN / "tile-opt", "stage.mlir", "--emit-bytecode", "-o", "b.mlirbc"], check=True)
+    subprocess.run(
+        [BIN / "tile-opt", "stage.mlir", "--emit-bytecode", "-o", "b.mlirbc"], check=True
+    )
     assert succeeds("stage.mlir", *arguments) == succeeds("b.mlirbc", *arguments) == expected
 
 

@@ -108,7 +108,9 @@ def test_low_pass_script(tmp_path):
 
 
 def test_demo_script(tmp_path):
-    assert "agrees with NumPy" in run_with_tools([sys.executable, ROOT / "examples/demo.py"], tmp_path)
+    assert "agrees with NumPy" in run_with_tools(
+        [sys.executable, ROOT / "examples/demo.py"], tmp_path
+    )
 
 
 def test_tutorial(tmp_path):

@@ -90,8 +90,15 @@ def test_sincos_fpowi_and_fma(name):
               %r3 = math.fma %a, %a, %a : !a"""
     exact = precise(x)
     # Factored, the last does not cancel; adding zero gives a zero the sign that a sum has.
-    references = [np.sin(exact), np.cos(exact), exact ** n.astype(exact.dtype), exact * (exact + 1) + 0]
-    for actual, expected in zip(compute(body, [x, n], [(x.shape, name)] * 4), references, strict=True):
+    references = [
+        np.sin(exact),
+        np.cos(exact),
+        exact ** n.astype(exact.dtype),
+        exact * (exact + 1) + 0,
+    ]
+    for actual, expected in zip(
+        compute(body, [x, n], [(x.shape, name)] * 4), references, strict=True
+    ):
         assert_within_4_ulp(actual, expected)
 
 

@@ -76,7 +76,12 @@ def test_float_types(left, right, name):
 @pytest.mark.parametrize("marks", ["", "unsigned"])
 @pytest.mark.parametrize(
     ("left", "right", "name"),
-    [*((t, t, t) for t in INTEGERS), ("i8", "i8", "i32"), ("i1", "i16", "i64"), ("i32", "i8", "i16")],
+    [
+        *((t, t, t) for t in INTEGERS),
+        ("i8", "i8", "i32"),
+        ("i1", "i16", "i64"),
+        ("i32", "i8", "i16"),
+    ],
 )
 def test_integer_types(left, right, name, marks):
     def extend(x):
@@ -159,9 +164,12 @@ def run_looped(problem, sizes, names=("f32",) * 3, turned="", **options):
     return actual, a, b, wide(c)
 
 
-@pytest.mark.parametrize("sizes", [(128, 128, 32), (64, 64, 8), (8, 4, 8), (10, 33, 3), (33, 200, 1)])
 @pytest.mark.parametrize(
-    "problem", [(1, 1, 1), (5, 7, 0), (128, 256, 64), (150, 137, 1100), (261, 300, 77), (70, 97, 31)]
+    "sizes", [(128, 128, 32), (64, 64, 8), (8, 4, 8), (10, 33, 3), (33, 200, 1)]
+)
+@pytest.mark.parametrize(
+    "problem",
+    [(1, 1, 1), (5, 7, 0), (128, 256, 64), (150, 137, 1100), (261, 300, 77), (70, 97, 31)],
 )
 def test_loops(problem, sizes):
     assert_product(*run_looped(problem, sizes))

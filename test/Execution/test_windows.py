@@ -177,7 +177,9 @@ def test_strided_views(name, steps, transposed):
       return
     }}"""
     _, actual = run(text, x, y, 19, *starts, *steps)
-    where = np.ix_(*(start + step * np.arange(19) for start, step in zip(starts, steps, strict=True)))
+    where = np.ix_(
+        *(start + step * np.arange(19) for start, step in zip(starts, steps, strict=True))
+    )
     y[where] = x[where].T if transposed else x[where]
     assert_same(actual, y)
 

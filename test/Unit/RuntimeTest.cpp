@@ -68,7 +68,8 @@ TEST(Launch, CallsFromSeveralThreadsKeepTheirErrorsApart) {
   auto work = [](bool fails) {
     for (int round = 0; round < 50; ++round) {
       std::vector<std::atomic<int>> counts(kBlocks);
-      std::array<int64_t, 2> words{std::bit_cast<int64_t>(counts.data()), fails};
+      std::array<int64_t, 2> words{std::bit_cast<int64_t>(counts.data()),
+                                   fails};
       EXPECT_STREQ(tileRtCall(launch, words.data(), 0),
                    fails ? "failed" : nullptr);
       if (!fails) {

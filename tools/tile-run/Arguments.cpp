@@ -23,7 +23,8 @@ static void fillRandom(const Array &array, uint64_t seed) {
       bits %= part == ElementType::I1 ? 2 : 100;
       std::memcpy(array.data + i, &bits, step);
     } else {
-      setReal(array.data + i, part, static_cast<double>(bits >> 11) * 0x1p-52 - 1);
+      setReal(array.data + i, part,
+              static_cast<double>(bits >> 11) * 0x1p-52 - 1);
     }
   }
 }
@@ -72,8 +73,9 @@ llvm::Expected<Data> parseArgument(StringRef text,
   bool isNumber = !llvm::errorToBool(
       parseElement(text, ElementType::ComplexF64, unused.data()));
   if (isNumber && parameter.isArray)
-    return makeError("expected " + parameter.spelling + ", but got the number " +
-                     text + "; an array is a .npy file or SHAPExTYPE=NUMBER");
+    return makeError("expected " + parameter.spelling +
+                     ", but got the number " + text +
+                     "; an array is a .npy file or SHAPExTYPE=NUMBER");
   if (parameter.isArray || (!isNumber && llvm::sys::fs::exists(text)))
     return readNpy(text, parameter.type);
   llvm::Expected<Array> scalar = allocate(parameter.type, {});
@@ -95,7 +97,8 @@ llvm::Expected<Array> arrangeFor(const Array &array,
   const std::vector<int64_t> &wanted = *parameter.strides;
   auto axes = llvm::to_vector(llvm::reverse(llvm::seq(wanted.size())));
   auto getSize = [&](size_t axis) -> uint64_t {
-    return wanted[axis] == tilert::kDynamic ? UINT64_MAX : std::abs(wanted[axis]);
+    return wanted[axis] == tilert::kDynamic ? UINT64_MAX
+                                            : std::abs(wanted[axis]);
   };
   llvm::sort(axes, [&](size_t a, size_t b) {
     return std::pair(getSize(a), b) < std::pair(getSize(b), a);

@@ -82,7 +82,8 @@ static bool parseInteger(StringRef text, ElementType type, std::byte *to) {
   if (text.getAsInteger(radix, size))
     return false;
   storeBits(to, type, isNegative ? -size : size);
-  return size <= (isNegative ? uint64_t{1} << (bits - 1) : llvm::maxUIntN(bits));
+  return size <=
+         (isNegative ? uint64_t{1} << (bits - 1) : llvm::maxUIntN(bits));
 }
 
 static bool parseReal(StringRef text, ElementType type, std::byte *to) {

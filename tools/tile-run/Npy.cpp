@@ -56,13 +56,14 @@ public:
   llvm::Expected<Header> parse() {
     Header header;
     llvm::SmallVector<StringRef> keys;
-    bool isValid = consume("{") && parseList("}", [&] {
-                     StringRef &key = keys.emplace_back();
-                     return parseString(key) && consume(":") &&
-                            parseEntry(key, header);
-                   });
+    bool isValid =
+        consume("{") && parseList("}", [&] {
+          StringRef &key = keys.emplace_back();
+          return parseString(key) && consume(":") && parseEntry(key, header);
+        });
     if (!isValid && !keys.empty() && keys.back() == "descr" && consume("["))
-      return makeError("it holds a structured array; save each field by itself");
+      return makeError(
+          "it holds a structured array; save each field by itself");
     llvm::sort(keys);
     if (!isValid || !text.trim().empty() ||
         !llvm::equal(keys, std::array{"descr", "fortran_order", "shape"}))

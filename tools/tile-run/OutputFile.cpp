@@ -39,8 +39,9 @@ llvm::Error OutputFiles::create(File &file) {
       return makeError("it is an input, and inputs are never changed");
   if (llvm::count_if(files, [&](File &f) { return f.path == file.path; }) > 1)
     return makeError("it is named as an output twice");
-  auto temporary = fs::TempFile::create(
-      std::filesystem::path(file.path).replace_filename(".tile-%%%%%%%%").string());
+  auto temporary = fs::TempFile::create(std::filesystem::path(file.path)
+                                            .replace_filename(".tile-%%%%%%%%")
+                                            .string());
   if (!temporary)
     return temporary.takeError();
   file.temporary = std::move(*temporary);

@@ -15,8 +15,9 @@ static void printAxis(llvm::raw_ostream &os, const Data &data,
     os << formatElement(first, array.type, data.isUnsigned);
     return;
   }
-  std::string between =
-      axis + 1 == array.shape.size() ? ", " : ",\n" + std::string(axis + 1, ' ');
+  std::string between = axis + 1 == array.shape.size()
+                            ? ", "
+                            : ",\n" + std::string(axis + 1, ' ');
   llvm::ListSeparator separator(between);
   int64_t extent = array.getNumElements() == 0 ? 0 : array.shape[axis];
   os << '[';
@@ -27,7 +28,8 @@ static void printAxis(llvm::raw_ostream &os, const Data &data,
       i = extent - kEdge;
     }
     os << separator;
-    printAxis(os, data, first + i * array.strides[axis] * getByteSize(array.type),
+    printAxis(os, data,
+              first + i * array.strides[axis] * getByteSize(array.type),
               axis + 1);
   }
   os << ']';
@@ -58,8 +60,8 @@ static double getTypicalSize(const Array &array) {
   double sum = 0;
   int64_t count = array.getNumElements();
   for (int64_t i = 0; i < count; ++i) {
-    double size =
-        std::abs(getValue(array.data + i * getByteSize(array.type), array.type));
+    double size = std::abs(
+        getValue(array.data + i * getByteSize(array.type), array.type));
     sum += std::isfinite(size) ? size : 0;
   }
   return std::min(sum / static_cast<double>(std::max<int64_t>(count, 1)), 1.0);
@@ -115,8 +117,9 @@ llvm::Error benchmark(llvm::raw_ostream &os, tilert::Invocation &invocation,
     constexpr size_t kMostRuns = 100000;
     times.clear();
     Stopwatch total;
-    while (times.size() < leastRuns ||
-           (total.getMilliseconds() < milliseconds && times.size() < kMostRuns)) {
+    while (
+        times.size() < leastRuns ||
+        (total.getMilliseconds() < milliseconds && times.size() < kMostRuns)) {
       Stopwatch watch;
       if (std::optional<std::string> error = invocation.run(threads))
         return makeError(*error);
@@ -132,7 +135,8 @@ llvm::Error benchmark(llvm::raw_ostream &os, tilert::Invocation &invocation,
   os << llvm::format(
       R"({"compile_ms": %.6g, "median_ms": %.6g, "min_ms": %.6g, "runs": %zu})"
       "\n",
-      compileMilliseconds, times[times.size() / 2], times.front(), times.size());
+      compileMilliseconds, times[times.size() / 2], times.front(),
+      times.size());
   return llvm::Error::success();
 }
 

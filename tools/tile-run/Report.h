@@ -29,7 +29,8 @@ llvm::Error compareArrays(const Data &actual, const Array &expected,
 class Stopwatch {
 public:
   double getMilliseconds() const {
-    return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+    return std::chrono::duration<double, std::milli>(Clock::now() - start)
+        .count();
   }
 
 private:

@@ -39,7 +39,8 @@ struct Options {
                              cl::desc("The function to run (default: main)"),
                              ours};
   cl::opt<std::string> grid{"grid", cl::value_desc("X,Y,Z"),
-                            cl::desc("The grid, if the entry is a kernel"), ours};
+                            cl::desc("The grid, if the entry is a kernel"),
+                            ours};
   Repeated<std::string> arguments{
       "arg", "VALUE",
       "One for each parameter: a .npy file, SHAPExTYPE=NUMBER, "
@@ -51,8 +52,10 @@ struct Options {
                                ours};
   Repeated<std::string> expects{"expect", "I=FILE",
                                 "Check argument I after the run", ours};
-  cl::opt<double> rtol{"rtol", cl::desc("Relative tolerance of --expect"), ours};
-  cl::opt<double> atol{"atol", cl::desc("Absolute tolerance of --expect"), ours};
+  cl::opt<double> rtol{"rtol", cl::desc("Relative tolerance of --expect"),
+                       ours};
+  cl::opt<double> atol{"atol", cl::desc("Absolute tolerance of --expect"),
+                       ours};
   cl::opt<std::string> target{"target", cl::value_desc("NAME"), cl::init("cpu"),
                               cl::desc("Where to run: cpu"), ours};
   cl::opt<std::string> arch{
@@ -134,26 +137,30 @@ private:
     tilert::Grid grid{1, 1, 1};
     if (entry.isKernel != (options.grid.getNumOccurrences() != 0))
       return makeError("@" + entry.name +
-                       (entry.isKernel ? " is a kernel, so it needs --grid"
-                                       : " is a host function; it takes no --grid"));
+                       (entry.isKernel
+                            ? " is a kernel, so it needs --grid"
+                            : " is a host function; it takes no --grid"));
     if (!entry.isKernel)
       return grid;
     llvm::SmallVector<StringRef> extents;
     StringRef(options.grid).split(extents, ',', /*MaxSplit=*/2);
     for (auto [text, extent] : llvm::zip(extents, grid))
       if (text.trim().getAsInteger(10, extent) || extent < 0)
-        return makeError("--grid: expected 1 to 3 sizes, such as 4,8, but got '" +
-                         options.grid + "'");
+        return makeError(
+            "--grid: expected 1 to 3 sizes, such as 4,8, but got '" +
+            options.grid + "'");
     return grid;
   }
 
   Error loadArguments() {
     if (options.arguments.size() != entry.parameters.size()) {
-      auto spellings = llvm::map_range(
-          entry.parameters, [](const auto &p) { return StringRef(p.spelling); });
+      auto spellings = llvm::map_range(entry.parameters, [](const auto &p) {
+        return StringRef(p.spelling);
+      });
       return makeError("@" + entry.name + "(" + llvm::join(spellings, ", ") +
                        "): expected " + Twine(entry.parameters.size()) +
-                       " arguments, but got " + Twine(options.arguments.size()));
+                       " arguments, but got " +
+                       Twine(options.arguments.size()));
     }
     for (auto [i, parameter] : llvm::enumerate(entry.parameters))
       if (Error error = loadArgument(options.arguments[i], parameter))
@@ -186,10 +193,11 @@ private:
       bool isValid = !number.getAsInteger(10, index) &&
                      index < arguments.size() &&
                      path.empty() == (add == &Run::addPrint);
-      if (Error error = isValid ? (this->*add)(index, path)
-                                : makeError("expected " + option.ValueStr +
-                                            ", with an argument number I below " +
-                                            Twine(arguments.size())))
+      if (Error error = isValid
+                            ? (this->*add)(index, path)
+                            : makeError("expected " + option.ValueStr +
+                                        ", with an argument number I below " +
+                                        Twine(arguments.size())))
         return addContext("--" + option.ArgStr + " " + text, std::move(error));
     }
     return Error::success();
@@ -227,8 +235,9 @@ private:
     };
     Error all = Error::success();
     for (const auto &[index, expected] : expects)
-      if (Error error = compareArrays(arguments[index], expected,
-                                      {given(options.rtol), given(options.atol)}))
+      if (Error error =
+              compareArrays(arguments[index], expected,
+                            {given(options.rtol), given(options.atol)}))
         all = llvm::joinErrors(
             std::move(all),
             addContext("argument " + Twine(index), std::move(error)));
@@ -271,7 +280,8 @@ mlir::FailureOr<Compilation> compileFile(const Options &options,
   text.consume_front("\xEF\xBB\xBF"); // A byte-order mark.
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(
-      llvm::MemoryBuffer::getMemBufferCopy(text, file.getBufferIdentifier()), {});
+      llvm::MemoryBuffer::getMemBufferCopy(text, file.getBufferIdentifier()),
+      {});
   mlir::DialectRegistry registry;
   registerTileDialects(registry);
   mlir::MLIRContext context(registry, mlir::MLIRContext::Threading::DISABLED);
