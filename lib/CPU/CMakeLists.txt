@@ -6,6 +6,7 @@ tile_library(TileCPU
   LowerMath.cpp
   MathFunctions.cpp
   Matmul.cpp
+  Prefetcher.cpp
   Reduce.cpp
   RegionVectorizer.cpp
   Schedule.cpp

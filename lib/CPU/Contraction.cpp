@@ -133,29 +133,6 @@ private:
     });
   }
 
-  /// By how much an index grows with the induction variable, if that is known.
-  std::optional<int64_t> getSlope(Value index, int budget = 8) {
-    if (loop.isDefinedOutsideOfLoop(index))
-      return 0;
-    if (index == loop.getInductionVar())
-      return 1;
-    Operation *op = index.getDefiningOp();
-    if (budget == 0 ||
-        !isa_and_present<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op))
-      return std::nullopt;
-    std::optional<int64_t> left = getSlope(op->getOperand(0), budget - 1);
-    std::optional<int64_t> right = getSlope(op->getOperand(1), budget - 1);
-    if (!left || !right)
-      return std::nullopt;
-    if (isa<arith::AddIOp>(op))
-      return llvm::checkedAdd(*left, *right);
-    if (isa<arith::SubIOp>(op))
-      return llvm::checkedSub(*left, *right);
-    if (std::optional<int64_t> factor = getConstantIntValue(op->getOperand(1)))
-      return llvm::checkedMul(*left, *factor);
-    return *left == 0 && *right == 0 ? left : std::nullopt;
-  }
-
   /// The load of the first operand, if successive trips read adjoining tiles.
   LoadOp findSlidingLoad() {
     auto load = matmul.getA().getDefiningOp<LoadOp>();
@@ -164,9 +141,9 @@ private:
         load.getType().getElementType() != type ||
         !loop.isDefinedOutsideOfLoop(load.getArray()) ||
         !llvm::all_of(load.getOffsets().drop_back(),
-                      [&](Value offset) { return getSlope(offset) == 0; }))
+                      [&](Value offset) { return getSlope(loop, offset) == 0; }))
       return {};
-    std::optional<int64_t> slope = getSlope(load.getOffsets().back());
+    std::optional<int64_t> slope = getSlope(loop, load.getOffsets().back());
     return slope && llvm::checkedMul(*slope, *stride) == depth ? load
                                                                : LoadOp();
   }

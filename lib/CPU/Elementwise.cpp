@@ -33,6 +33,18 @@ Lanes Source::read(VectorEmitter &e, const Expr &first, int64_t width) const {
   return e.splat(values[result], width);
 }
 
+std::optional<std::pair<Expr, Source>>
+Source::getUnclipped(int64_t extent, int64_t step) const {
+  Source unclipped = *this;
+  Expr end = extent;
+  for (View *view : unclipped.getViews())
+    if (view->clip)
+      end = min(end, std::exchange(view->clip, nullptr)->end);
+  if (end.is(extent) || extent < 2 * step)
+    return std::nullopt;
+  return std::pair(end / step, unclipped);
+}
+
 int64_t Source::getNativeWidth(const VectorEmitter &e) const {
   // Positions are mostly compared, which is no reason to halve every vector.
   int64_t width = e.target.vectorBytes;
@@ -68,11 +80,27 @@ void emitMap(VectorEmitter &e, Source source) {
   SmallVector<View *> views = source.getViews();
   collapse(views);
   ArrayRef<int64_t> shape = views.front()->shape;
+  int64_t extent = shape.back();
+  int64_t width = source.getNativeWidth(e);
+  int64_t step = width * source.getUnrolling();
   e.nest(shape.drop_back(), [&](ArrayRef<Expr> position) {
     Source row = source.getRow(e, position);
-    e.forEachVector(
-        shape.back(), source.getNativeWidth(e), source.getUnrolling(),
-        [&](Expr first, int64_t width) { row.read(e, first, width); });
+    auto readRow = [&](Expr first, int64_t count) {
+      row.read(e, first, count);
+    };
+    auto inside = row.getUnclipped(extent, step);
+    if (!inside)
+      return e.forEachVector(extent, width, step / width, readRow);
+    Expr edge = inside->first * step;
+    e.loop(0, edge, step, [&](Expr first) {
+      e.usualTrips[e.getBlock()] = extent / step;
+      for (int64_t i = 0; i < step; i += width)
+        inside->second.read(e, first + i, width);
+    });
+    int64_t whole = extent / width * width;
+    e.loop(edge, whole, width, [&](Expr first) { readRow(first, width); });
+    if (whole < extent)
+      readRow(whole, extent - whole);
   });
 }
 

@@ -21,6 +21,10 @@ struct Source {
   Source getRow(VectorEmitter &e, ArrayRef<Expr> position) const;
   /// Of a row.
   Lanes read(VectorEmitter &e, const Expr &first, int64_t width) const;
+  /// Of a row of `extent` elements: how many steps of `step` no view clips, and
+  /// the same row for reading just those. Nothing if it is not worth a loop.
+  std::optional<std::pair<Expr, Source>> getUnclipped(int64_t extent,
+                                                      int64_t step) const;
   /// The width at which its widest element type fills a register.
   int64_t getNativeWidth(const VectorEmitter &e) const;
   /// How many vectors a trip of a loop should handle.

@@ -146,10 +146,11 @@ private:
     return rows[0];
   }
 
-  /// Combines the groups that `read` gives for 0 to `count`.
-  Group accumulate(int64_t count, ArrayRef<int64_t> widths,
+  /// Combines the groups that `read` gives for 0 to `count`. Without an
+  /// identity, `count` must be positive.
+  Group accumulate(const Expr &count, ArrayRef<int64_t> widths,
                    function_ref<Group(Expr)> read) {
-    if (count == 1)
+    if (count.is(1))
       return read(0);
     auto flatten = [](const Group &group) {
       Emitter::Values parts;
@@ -240,11 +241,23 @@ private:
     int64_t step = lanes * std::min(source.getUnrolling(), extent / lanes);
     SmallVector<int64_t> widths = cut(step, lanes);
     Group sums = accumulateRows(at, widths, [&](const Source &row) {
-      Group group = accumulate(extent / step, widths, [&](Expr i) {
-        return readGroup(row, i * step, widths);
-      });
-      Group rest =
-          readGroup(row, extent / step * step, cut(extent % step, lanes));
+      auto inside = row.getUnclipped(extent, step);
+      Group group =
+          accumulate(inside ? inside->first : extent / step, widths, [&](Expr i) {
+            if (inside && !i.getConstant())
+              e.usualTrips[e.getBlock()] = extent / step;
+            return readGroup(inside ? inside->second : row, i * step, widths);
+          });
+      int64_t done = extent / step * step;
+      if (inside) {
+        Expr edge = inside->first * step;
+        done = extent / lanes * lanes;
+        Group clipped = accumulate((done - edge) / lanes, lanes, [&](Expr i) {
+          return readGroup(row, edge + i * lanes, lanes);
+        });
+        group.back() = combine(group.back(), clipped[0]);
+      }
+      Group rest = readGroup(row, done, cut(extent - done, lanes));
       for (auto [sum, more] : llvm::zip(group, rest))
         sum = merge(sum, more);
       return group;

@@ -17,6 +17,13 @@ namespace mlir::tile::cpu {
 /// The matmul of a loop that only sums matmuls of what it reads; else null.
 MatmulOp matchContraction(scf::ForOp loop);
 
+/// By how much an index grows with the loop's induction variable, if looking
+/// through `depth` ops shows that to be a constant.
+std::optional<int64_t> getSlope(scf::ForOp loop, Value index, int depth = 8);
+
+/// Whether all users of `op` are loops that can read a clipped view.
+bool feedsOnlyRowLoops(Operation *op);
+
 /// The array that `op` writes, or null.
 Value getWrittenArray(Operation *op);
 

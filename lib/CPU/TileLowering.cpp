@@ -51,6 +51,26 @@ Expr TileLowering::mayChange(Value array, ArrayRef<Operation *> writes) {
   return changes;
 }
 
+void TileLowering::prefetchNext(Operation *access, Value array,
+                                ValueRange offsets, const Window &window) {
+  auto loop = dyn_cast<scf::ForOp>(access->getParentOp());
+  Prefetcher *prefetcher = prefetchers.lookup(access->getBlock());
+  if (!loop || !prefetcher || !loop.isDefinedOutsideOfLoop(array))
+    return;
+  Expr advance = 0;
+  for (auto [offset, stride] :
+       llvm::zip(offsets, ArrayLayout(e, scalars.lookup(array)).strides)) {
+    std::optional<int64_t> slope = getSlope(loop, offset);
+    if (!slope)
+      return;
+    advance = advance + stride * *slope;
+  }
+  if (advance.is(0))
+    return;
+  Lanes step = e.convert({scalars.lookup(loop.getStep())}, e.getI64Type());
+  prefetcher->add(window.getPlace(), advance * e(step[0]), isa<StoreOp>(access));
+}
+
 View TileLowering::getDestination(Value tile) {
   std::optional<View> view;
   if (auto found = destinations.find(tile); found != destinations.end()) {
@@ -144,9 +164,13 @@ View TileLowering::emitViewOp(Operation *op) {
             .read(scalars.lookupOrNull(slice.getPad()));
       })
       .Case([&](LoadOp load) {
-        return getWindow(load.getArray(), load.getOffsets(), load)
-            .read(scalars.lookupOrNull(load.getPad()),
-                  mayChange(load.getArray(), schedule.getWritesDuring(load)));
+        Window window = getWindow(load.getArray(), load.getOffsets(), load);
+        prefetchNext(load, load.getArray(), load.getOffsets(), window);
+        if (feedsOnlyRowLoops(load))
+          window.allowClipping();
+        return window.read(
+            scalars.lookupOrNull(load.getPad()),
+            mayChange(load.getArray(), schedule.getWritesDuring(load)));
       });
 }
 
@@ -201,10 +225,13 @@ void TileLowering::emit(Operation *op) {
 void TileLowering::emitStore(StoreOp op) {
   Value tile = op.getValue();
   Window window = getWindow(op.getArray(), op.getOffsets(), tile);
+  prefetchNext(op, op.getArray(), op.getOffsets(), window);
   if (views.contains(tile))
     return window.write(
         [&](const View &target) { copy(e, getView(tile), target); });
 
+  if (tile.getDefiningOp<MapOp>())
+    window.allowClipping();
   auto loop = tile.getDefiningOp<scf::ForOp>();
   if (!loop)
     return window.write([&](const View &target) {
@@ -333,8 +360,12 @@ void TileLowering::emitControlFlow(Operation *op) {
               ? schedule.canUpdateInPlace(cast<BlockArgument>(carried[k]), tile)
               : tile.getParentBlock() == &block)
         destinations.try_emplace(tile, outgoing[k]);
+    Prefetcher prefetcher(e);
+    prefetchers[&block] = &prefetcher;
     emit(block);
     assign(yielded, outgoing);
+    prefetcher.insert(*copy);
+    prefetchers.erase(&block);
     e.create(terminator->getLoc(), terminator->getName().getIdentifier(),
              getScalars(terminator->getOperands()));
     for (Value tile : yielded)

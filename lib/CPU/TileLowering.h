@@ -4,6 +4,7 @@
 #define TILE_LIB_CPU_TILELOWERING_H
 
 #include "Elementwise.h"
+#include "Prefetcher.h"
 #include "Schedule.h"
 #include "Window.h"
 
@@ -34,6 +35,10 @@ public:
   DenseMap<Value, View> views;
 
 private:
+  /// If `access` moves steadily through its array from one trip of a loop to
+  /// the next, has its next tile prefetched.
+  void prefetchNext(Operation *access, Value array, ValueRange offsets,
+                    const Window &window);
   View getDestination(Value tile);
   Source getSource(Value tile);
   Source prepareMap(MapOp map, Value streamed = {});
@@ -47,6 +52,8 @@ private:
   void assign(ValueRange tiles, ArrayRef<View> targets);
 
   Block &entry;
+  /// For the bodies that are being emitted.
+  DenseMap<Block *, Prefetcher *> prefetchers;
   /// Where a tile should be computed, when its user has said.
   DenseMap<Value, View> destinations;
 };

@@ -4,8 +4,6 @@
 
 namespace mlir::tile::cpu {
 
-static constexpr int64_t kCacheLine = 64;
-
 Arena::Handle Arena::allocate(int64_t bytes) {
   bytes = ceilDiv(bytes, kCacheLine) * kCacheLine;
   int64_t offset = 0;
@@ -171,7 +169,15 @@ void VectorEmitter::storeVector(Value address, Value vector, Value mask) {
                 *(getLaneNumbers(full, getI32Type()) < width));
 }
 
-Lanes VectorEmitter::load(Value address, Type element, int64_t width) {
+Expr VectorEmitter::getMask(Type element, int64_t width, const Expr &count) {
+  int64_t parts = isa<ComplexType>(element) ? 2 : 1;
+  Value bound = convert({get(count * parts)}, getI32Type())[0];
+  return getLaneNumbers(width * parts, getI32Type()) <
+         (*this)(cpu::splat(*this, bound, width * parts));
+}
+
+Lanes VectorEmitter::load(Value address, Type element, int64_t width,
+                          Value mask, const Lanes &others) {
   Type part = getPartType(element);
   Type storage = getStorageType(part);
   int64_t parts = part == element ? 1 : 2;
@@ -180,16 +186,16 @@ Lanes VectorEmitter::load(Value address, Type element, int64_t width) {
     for (int64_t i = 0; i < parts; ++i)
       lanes.push_back(LLVM::LoadOp::create(
           *this, storage, advance(address, i * getByteSize(part))));
-  } else if (Value all =
-                 loadVector(address, VectorType::get(width * parts, storage));
-             parts == 1) {
-    lanes = {all};
-  } else {
-    for (int64_t i = 0; i < parts; ++i)
-      lanes.push_back(shuffle(*this, all, all, width,
-                              [&](int64_t lane) { return 2 * lane + i; }));
+    return convert(lanes, element);
   }
-  return convert(lanes, element);
+  Value all = loadVector(address, VectorType::get(width * parts, storage), mask,
+                         mask ? toStorage(splat(others, width)) : Value());
+  if (parts == 1)
+    return convert({all}, element);
+  for (int64_t i = 0; i < parts; ++i)
+    lanes.push_back(shuffle(*this, all, all, width,
+                            [&](int64_t lane) { return 2 * lane + i; }));
+  return lanes;
 }
 
 Value VectorEmitter::toStorage(const Lanes &lanes) {
@@ -202,8 +208,8 @@ Value VectorEmitter::toStorage(const Lanes &lanes) {
                  [&](int64_t i) { return i / 2 + i % 2 * width; });
 }
 
-void VectorEmitter::store(Value address, const Lanes &lanes) {
-  storeVector(address, toStorage(splat(lanes, 1)));
+void VectorEmitter::store(Value address, const Lanes &lanes, Value mask) {
+  storeVector(address, toStorage(splat(lanes, 1)), mask);
 }
 
 void VectorEmitter::prefetch(Value address, bool forWriting) {

@@ -11,6 +11,8 @@
 
 namespace mlir::tile::cpu {
 
+constexpr int64_t kCacheLine = 64;
+
 /// Neighbouring elements of a tile. Each part is a vector, or a scalar when all
 /// lanes are equal. Only complex numbers have a second part.
 using Lanes = SmallVector<Value, 2>;
@@ -49,9 +51,14 @@ public:
   /// The vector 0, 1, 2, ... of integers.
   Expr getLaneNumbers(int64_t width, Type integer);
 
-  /// Reads `width` elements; a width of 0 gives a scalar.
-  Lanes load(Value address, Type element, int64_t width);
-  void store(Value address, const Lanes &lanes);
+  /// Selects the first `count` of `width` elements, as memory holds them.
+  Expr getMask(Type element, int64_t width, const Expr &count);
+
+  /// Reads `width` elements; a width of 0 gives a scalar. Those that a mask
+  /// leaves out are taken from `others`.
+  Lanes load(Value address, Type element, int64_t width, Value mask = {},
+             const Lanes &others = {});
+  void store(Value address, const Lanes &lanes, Value mask = {});
   /// Elements as memory holds them: one vector, with parts interleaved.
   Value toStorage(const Lanes &lanes);
   Value loadVector(Value address, VectorType type, Value mask = {},
@@ -69,6 +76,8 @@ public:
   const Target &target;
   Arena arena;
   Value scratch;
+  /// For the bodies of loops whose length is not constant, but usually this.
+  DenseMap<Block *, int64_t> usualTrips;
 };
 
 /// The lanes of a vector; 0 for a scalar.

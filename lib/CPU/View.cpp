@@ -122,13 +122,28 @@ Lanes View::readScalar(VectorEmitter &e) const {
   return e.load(getAddress(e), element, 0);
 }
 
+/// Runs `access` with a mask for the elements of a clipped row that exist, or
+/// with none where all do and masks are slow.
+static Lanes accessClipped(VectorEmitter &e, const View &row, const Expr &first,
+                           int64_t width, function_ref<Lanes(Value)> access) {
+  if (!row.clip)
+    return access({});
+  Expr count = row.clip->end - first;
+  return Lanes(e.choose(
+      e.target.hasAVX512 ? 0 : count >= width, [&] { return access({}); },
+      [&] { return access(*e.getMask(row.element, width, count)); }));
+}
+
 Lanes View::read(VectorEmitter &e, const Expr &first, int64_t width) const {
   View start = (*this)[first];
   if (strides[0].is(0))
     return start.readScalar(e);
   assert(width == 1 || kind == Kind::Iota || strides[0].is(1));
   if (kind == Kind::Memory)
-    return e.load(start.getAddress(e), element, width);
+    return accessClipped(e, *this, first, width, [&](Value mask) {
+      return e.load(start.getAddress(e), element, width, mask,
+                    mask ? e.split(clip->pad) : Lanes());
+    });
   // Positions in a tile fit in 32 bits, which keeps the vector narrow.
   Type i32 = e.getI32Type();
   auto widen = [&](const Expr &x) {
@@ -142,7 +157,10 @@ Lanes View::read(VectorEmitter &e, const Expr &first, int64_t width) const {
 void View::write(VectorEmitter &e, const Expr &first, int64_t width,
                  const Lanes &lanes) const {
   assert(width == 1 || strides[0].is(1));
-  e.store((*this)[first].getAddress(e), e.splat(lanes, width));
+  accessClipped(e, *this, first, width, [&](Value mask) {
+    e.store((*this)[first].getAddress(e), e.splat(lanes, width), mask);
+    return Lanes();
+  });
 }
 
 void collapse(ArrayRef<View *> views) {
@@ -156,7 +174,8 @@ void collapse(ArrayRef<View *> views) {
   auto continuesInto = [&](int64_t axis) {
     return llvm::all_of(views, [&](View *view) {
       std::optional<int64_t> inner = view->strides[axis + 1].getConstant();
-      return inner && view->strides[axis].is(*inner * shape[axis + 1]);
+      return inner && view->strides[axis].is(*inner * shape[axis + 1]) &&
+             !(view->clip && axis + 2 == view->getRank());
     });
   };
   for (int64_t axis = std::ssize(shape) - 1; axis >= 0; --axis) {

@@ -59,6 +59,13 @@ struct View {
   /// Both count elements.
   SmallVector<Expr, 2> strides;
   Expr offset = 0;
+  /// Set if the rows may stop short in memory. Past `end`, reads give `pad` and
+  /// writes are dropped. Only maps and reductions are given such views.
+  struct Clip {
+    Expr end;
+    Value pad;
+  };
+  std::shared_ptr<const Clip> clip;
   /// Keeps the arena from reusing the memory.
   Arena::Handle storage;
 };

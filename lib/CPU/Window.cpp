@@ -46,44 +46,55 @@ Expr Window::getReach(int64_t axis, const Expr &limit) const {
 
 Expr Window::isDirect() const {
   int64_t axis = place.getVectorAxis();
-  return contains(SmallVector<Expr>(place.shape.begin(), place.shape.end())) &
-         (axis < 0 ? 1 : equal(place.strides[axis], 1));
+  SmallVector<Expr> needed(place.shape.begin(), place.shape.end());
+  if (axis < 0)
+    return contains(needed);
+  if (mayClip)
+    needed[axis] = 1;
+  return contains(needed) & equal(place.strides[axis], 1);
 }
 
-View Window::choose(const Expr &direct, const View &staged) const {
+View Window::allocateUnless(const Expr &direct) const {
+  return direct.is(1) ? View::of(place.base, place.element, place.shape)
+                      : View::allocate(e, place.element, place.shape);
+}
+
+View Window::choose(const Expr &direct, const View &staged, Value pad) const {
+  if (direct.is(0))
+    return staged;
+  int64_t rowAxis = place.getVectorAxis();
   View view = staged;
-  if (!direct.is(0)) {
-    view.base = *select(direct, e(place.base), e(staged.base));
-    for (int64_t axis = 0; axis < place.getVectorAxis(); ++axis)
-      view.strides[axis] =
-          select(direct, place.strides[axis], staged.strides[axis]);
-    // The view may point into either, so it keeps both alive.
-    view.storage = Arena::Handle(
-        staged.storage.get(),
-        [a = staged.storage, b = place.storage](const int64_t *) {});
+  view.base = *select(direct, e(place.base), e(staged.base));
+  for (int64_t axis = 0; axis < rowAxis; ++axis)
+    view.strides[axis] =
+        select(direct, place.strides[axis], staged.strides[axis]);
+  // The view may point into either, so it keeps both alive.
+  view.storage = Arena::Handle(
+      staged.storage.get(),
+      [a = staged.storage, b = place.storage](const int64_t *) {});
+  if (mayClip && rowAxis >= 0) {
+    int64_t extent = place.shape[rowAxis];
+    Expr end = select(direct, getReach(rowAxis, extent), extent);
+    if (!end.is(extent))
+      view.clip = std::make_shared<View::Clip>(View::Clip{end, pad});
   }
   return view;
 }
 
 View Window::read(Value pad, const Expr &mustCopy) const {
   Expr direct = isDirect() & !mustCopy;
-  if (direct.is(1))
-    return place;
-  View staged = View::allocate(e, place.element, place.shape);
-  e.when(!direct, [&] {
-    transfer(staged, Direction::In,
-             pad ? pad : createZero(e, e.getLoc(), place.element));
-  });
-  return choose(direct, staged);
+  View staged = allocateUnless(direct);
+  if (!pad)
+    pad = createZero(e, e.getLoc(), place.element);
+  e.when(!direct, [&] { transfer(staged, Direction::In, pad); });
+  return choose(direct, staged, pad);
 }
 
 void Window::write(function_ref<void(const View &)> produce,
                    const Expr &mustCopy) const {
   Expr direct = isDirect() & !mustCopy;
-  if (direct.is(1))
-    return produce(place);
-  View staged = View::allocate(e, place.element, place.shape);
-  produce(choose(direct, staged));
+  View staged = allocateUnless(direct);
+  produce(choose(direct, staged, {}));
   e.when(!direct, [&] { transfer(staged, Direction::Out); });
 }
 
@@ -110,15 +121,14 @@ void Window::transfer(const View &tile, Direction direction, Value pad) const {
     View row = tile[position];
     View arrayRow = place[position];
     collapse({&row, &arrayRow});
-    transferRow(row, arrayRow, rowAxis < 0 ? 0 : begins[rowAxis],
-                select(rowInside, rowAxis < 0 ? 1 : ends[rowAxis], 0),
-                direction, pad);
+    transferRow(row, arrayRow, rowInside, rowAxis < 0 ? 0 : begins[rowAxis],
+                rowAxis < 0 ? 1 : ends[rowAxis], direction, pad);
   });
 }
 
-void Window::transferRow(const View &tile, const View &array, const Expr &begin,
-                         const Expr &end, Direction direction,
-                         Value pad) const {
+void Window::transferRow(const View &tile, const View &array,
+                         const Expr &inside, const Expr &begin, const Expr &end,
+                         Direction direction, Value pad) const {
   // Moves `width` elements as memory holds them, under a mask if there is one.
   auto move = [&](const Expr &first, int64_t width, Value mask) {
     Value tileAddress = tile[first].getAddress(e);
@@ -136,28 +146,25 @@ void Window::transferRow(const View &tile, const View &array, const Expr &begin,
     }
     e.storeVector(arrayAddress, *value, mask);
   };
-  auto moveOutside = [&](const Expr &first, int64_t width) {
-    if (direction == Direction::In)
-      tile.write(e, first, width, e.split(pad));
-  };
   auto moveVector = [&](Expr first, int64_t width) {
-    auto moveEdge = [&] {
-      int64_t parts = isa<ComplexType>(tile.element) ? 2 : 1;
-      Expr lanes = e.getLaneNumbers(width * parts, e.getI32Type());
-      auto bound = [&](const Expr &index) {
-        Lanes lane =
-            e.convert({e.get((index - first) * parts)}, e.getI32Type());
-        return e(splat(e, lane[0], width * parts));
-      };
-      move(first, width, *((lanes >= bound(begin)) & (lanes < bound(end))));
+    auto moveInside = [&] {
+      Expr skipsMask = width == 1;
+      if (width > 1 && !e.target.hasAVX512)
+        skipsMask = (first >= begin) & (first + width <= end);
+      e.when(
+          skipsMask,
+          [&] { move(first, width, {}); },
+          [&] {
+            move(first, width,
+                 *(e.getMask(tile.element, width, end - first) &
+                   !e.getMask(tile.element, width, begin - first)));
+          });
     };
     // An empty mask is slow on a page that is not mapped, so it is avoided.
-    e.when((first >= begin) & (first + width <= end),
-           [&] { move(first, width, {}); },
-           [&] {
-             e.when(width == 1 ? 0 : (first + width > begin) & (first < end),
-                    moveEdge, [&] { moveOutside(first, width); });
-           });
+    e.when(inside & (first + width > begin) & (first < end), moveInside, [&] {
+      if (direction == Direction::In)
+        tile.write(e, first, width, e.split(pad));
+    });
   };
   int64_t extent = tile.shape[0];
   e.when(

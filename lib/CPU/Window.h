@@ -1,9 +1,9 @@
 // A tile placed at run-time offsets in an array, or in another tile.
 //
-// This is the only code that deals with edges and run-time strides. A tile that
-// lies inside its array with contiguous rows is used in place. Any other is
-// staged: copied to or from the arena, with masks. Either way the caller gets
-// one view, so compute loops are emitted once and need no masks.
+// A tile that lies inside its array with contiguous rows is used in place. So is
+// one whose rows only stop short, if its user takes a clipped view. Any other is
+// staged: copied to or from the arena, with masks. The caller gets one view for
+// all these cases, so its loops are emitted once.
 
 #ifndef TILE_LIB_CPU_WINDOW_H
 #define TILE_LIB_CPU_WINDOW_H
@@ -20,6 +20,8 @@ public:
   Window(VectorEmitter &e, const View &tile, ArrayRef<Expr> offsets,
          ArrayRef<int64_t> shape);
 
+  /// Lets `read` and `write` give clipped views.
+  void allowClipping() { mayClip = true; }
   /// The tile's elements; `pad` may be null for zero.
   View read(Value pad, const Expr &mustCopy = 0) const;
   /// Has `produce` fill a view, and leaves its contents in the window.
@@ -41,11 +43,13 @@ private:
   void locate(View whole, ArrayRef<Expr> allSizes, ArrayRef<Expr> allOffsets,
               ArrayRef<int64_t> shape);
   Expr isDirect() const;
+  View allocateUnless(const Expr &direct) const;
   /// `place` if `direct` holds, or else `staged`.
-  View choose(const Expr &direct, const View &staged) const;
+  View choose(const Expr &direct, const View &staged, Value pad) const;
   void transfer(const View &tile, Direction direction, Value pad = {}) const;
-  void transferRow(const View &tile, const View &array, const Expr &begin,
-                   const Expr &end, Direction direction, Value pad) const;
+  void transferRow(const View &tile, const View &array, const Expr &inside,
+                   const Expr &begin, const Expr &end, Direction direction,
+                   Value pad) const;
 
   VectorEmitter &e;
   View place;
@@ -54,6 +58,7 @@ private:
   SmallVector<Expr> offsets;
   /// Whether the offsets on the other axes are inside.
   Expr leadingInside = 1;
+  bool mayClip = false;
 };
 
 /// Whether the address ranges of two arrays meet.

@@ -1,0 +1,38 @@
+// Fetches the tiles of a loop's next trip while the current one computes.
+//
+// A block tends to read its tile, compute, and write, in turn, so memory and
+// arithmetic would each be idle while the other works. The processor's own
+// prefetcher cannot run a whole tile ahead. This spreads prefetches evenly over
+// the loops of the body.
+
+#ifndef TILE_LIB_CPU_PREFETCHER_H
+#define TILE_LIB_CPU_PREFETCHER_H
+
+#include "View.h"
+
+namespace mlir::tile::cpu {
+
+class Prefetcher {
+public:
+  explicit Prefetcher(VectorEmitter &e) : e(e) {}
+
+  /// Notes that the body uses `tile`, which moves `advance` elements each trip.
+  void add(const View &tile, const Expr &advance, bool forWriting);
+  /// Inserts the prefetches, once the whole body has been emitted.
+  void insert(Block &body);
+
+private:
+  struct Stream {
+    /// Holds the address at which the next trip starts to prefetch.
+    Value start;
+    int64_t bytes;
+    bool forWriting;
+  };
+
+  VectorEmitter &e;
+  SmallVector<Stream> streams;
+};
+
+} // namespace mlir::tile::cpu
+
+#endif
