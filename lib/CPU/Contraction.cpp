@@ -140,8 +140,9 @@ private:
     if (!load || load->getParentOp() != loop || !stride ||
         load.getType().getElementType() != type ||
         !loop.isDefinedOutsideOfLoop(load.getArray()) ||
-        !llvm::all_of(load.getOffsets().drop_back(),
-                      [&](Value offset) { return getSlope(loop, offset) == 0; }))
+        !llvm::all_of(load.getOffsets().drop_back(), [&](Value offset) {
+          return getSlope(loop, offset) == 0;
+        }))
       return {};
     std::optional<int64_t> slope = getSlope(loop, load.getOffsets().back());
     return slope && llvm::checkedMul(*slope, *stride) == depth ? load

@@ -6,39 +6,45 @@ namespace mlir::tile::cpu {
 
 /// A larger tile would not stay in the L2 cache until it is used.
 static constexpr int64_t kLargestTile = 128 << 10;
-static constexpr int64_t kPage = 4096;
 /// How far ahead of small tiles to fetch.
 static constexpr int64_t kLeastDistance = 8192;
+/// The processor follows a run of this length by itself, if it is read in
+/// order.
+static constexpr int64_t kLongRun = 4096;
 
-void Prefetcher::add(const View &tile, const Expr &advance, bool forWriting) {
+void Prefetcher::add(View tile, const Expr &advance, bool forWriting) {
   int64_t elementBytes = getByteSize(tile.element);
   int64_t bytes = ShapedType::getNumElements(tile.shape) * elementBytes;
   if (bytes > kLargestTile || bytes < kCacheLine)
     return;
-  // Only a tile that is one run of memory is fetched. For another, the
-  // prefetches fall harmlessly on the arena.
-  Expr isOneRun = 1;
+  collapse(&tile);
+  bool hasRows =
+      tile.getRank() == 2 && tile.shape[1] * elementBytes >= 2 * kCacheLine;
+  int64_t runBytes = hasRows ? tile.shape[1] * elementBytes : bytes;
+  // If the runs turn out not to be contiguous, the prefetches fall harmlessly
+  // on the arena.
+  Expr isContiguous = 1;
   int64_t span = 1;
-  for (auto [extent, stride] :
-       llvm::reverse(llvm::zip(tile.shape, tile.strides))) {
-    if (extent > 1)
-      isOneRun = isOneRun & below(stride, span + 1);
-    span *= extent;
+  for (int64_t axis = tile.getRank() - 1; axis >= hasRows; --axis) {
+    isContiguous = isContiguous & below(tile.strides[axis], span + 1);
+    span *= tile.shape[axis];
   }
-  if (isOneRun.is(0))
+  if (isContiguous.is(0))
     return;
 
-  Value start = allocateWords(e, 1);
+  Value next = allocateWords(e, 2);
   {
     OpBuilder::InsertionGuard guard(e);
-    e.setInsertionPointAfterValue(start);
-    LLVM::StoreOp::create(e, e.scratch, start);
+    e.setInsertionPointAfterValue(next);
+    storeWords(e, next, {e.get(0), e.get(0)});
   }
   // The next trip reads this, so it is one trip further than the distance.
   int64_t trips = 1 + ceilDiv(kLeastDistance, bytes);
   Value ahead = e.advance(tile.getAddress(e), advance * (trips * elementBytes));
-  LLVM::StoreOp::create(e, *select(isOneRun, e(ahead), e(e.scratch)), start);
-  streams.push_back({start, bytes, forWriting});
+  Expr stride = hasRows ? tile.strides[0] * elementBytes : 0;
+  LLVM::StoreOp::create(e, *select(isContiguous, e(ahead), e(e.scratch)), next);
+  storeWords(e, e.advance(next, 8), e.get(select(isContiguous, stride, 0)));
+  streams.push_back({next, bytes, runBytes, forWriting});
 }
 
 namespace {
@@ -66,18 +72,17 @@ static void findSites(VectorEmitter &e, Block &block, int64_t runs,
     sites.push_back({&block, runs, runs * std::ssize(block.getOperations())});
 }
 
-/// Prefetches the next `bytes` at `cursor`, between the ops from `position` on.
-/// In one burst they would fill the queue of misses and stall.
-static void emitSpread(VectorEmitter &e, Block &block, Block::iterator position,
-                       Value cursor, int64_t bytes, bool forWriting) {
-  e.setInsertionPoint(&block, position);
-  Value at = LLVM::LoadOp::create(e, getPointerType(e), cursor);
-  LLVM::StoreOp::create(e, e.advance(at, bytes), cursor);
+/// Calls `emit` for each line of `bytes`, between the ops from the insertion
+/// point on. In one burst, prefetches would fill the queue of misses and stall.
+static void spread(VectorEmitter &e, int64_t bytes,
+                   function_ref<void(int64_t)> emit) {
+  Block *block = e.getBlock();
+  Block::iterator position = e.getInsertionPoint();
   int64_t gap =
-      (std::distance(position, block.end()) - 1) / ceilDiv(bytes, kCacheLine);
+      (std::distance(position, block->end()) - 1) / ceilDiv(bytes, kCacheLine);
   for (int64_t offset = 0; offset < bytes; offset += kCacheLine) {
-    e.setInsertionPoint(&block, position);
-    e.prefetch(e.advance(at, offset), forWriting);
+    e.setInsertionPoint(block, position);
+    emit(offset);
     std::advance(position, std::max<int64_t>(gap, 0));
   }
 }
@@ -87,23 +92,32 @@ void Prefetcher::insert(Block &body) {
     return;
   SmallVector<Site> sites;
   findSites(e, body, 1, sites);
-  // The processor keeps up by itself with one long loop over the tiles.
   if (sites.size() == 1 && sites.front().block != &body &&
-      streams.front().bytes >= kPage)
+      streams.front().runBytes >= kLongRun)
     return;
   int64_t total = 0;
   for (const Site &site : sites)
     total += site.work;
 
   OpBuilder::InsertionGuard guard(e);
-  Type pointer = getPointerType(e);
   for (const Stream &stream : streams) {
-    Value cursor = allocateWords(e, 1);
+    // Counts the bytes of the tile that this trip has fetched.
+    Value counter = allocateWords(e, 1);
     e.setInsertionPointToStart(&body);
-    Operation *last = LLVM::StoreOp::create(
-        e, LLVM::LoadOp::create(e, pointer, stream.start), cursor);
-    // Each site gets its share, in whole lines when it has at least one. One
-    // that would mostly repeat its prefetches leaves its share to the next.
+    Value tile = LLVM::LoadOp::create(e, getPointerType(e), stream.next);
+    Expr stride = e(loadWords(e, e.advance(stream.next, 8), e.getI64Type())[0]);
+    storeWords(e, counter, e.get(0));
+    Block::iterator top = e.getInsertionPoint();
+    bool hasRows = stream.runBytes != stream.bytes;
+    auto locate = [&](const Expr &byte) {
+      if (!hasRows)
+        return e.advance(tile, byte);
+      Expr row = e.make<arith::DivUIOp>(*byte, e.get(stream.runBytes));
+      return e.advance(tile, byte + row * (stride - stream.runBytes));
+    };
+
+    // A site whose share is too small to be worth a prefetch on each run
+    // leaves it to the next.
     int64_t work = 0;
     int64_t fetched = 0;
     for (const Site &site : sites) {
@@ -113,10 +127,14 @@ void Prefetcher::insert(Block &body) {
         continue;
       step = std::min(step, 16 * kCacheLine);
       fetched += step * site.runs;
-      Block::iterator first = site.block == &body
-                                  ? std::next(last->getIterator())
-                                  : site.block->begin();
-      emitSpread(e, *site.block, first, cursor, step, stream.forWriting);
+      e.setInsertionPoint(site.block,
+                          site.block == &body ? top : site.block->begin());
+      Expr done = e(loadWords(e, counter, e.getI64Type())[0]);
+      storeWords(e, counter, *(done + step));
+      bool fitsL1 = stream.bytes <= kLeastDistance;
+      spread(e, step, [&](int64_t offset) {
+        e.prefetch(locate(done + offset), stream.forWriting && fitsL1, fitsL1);
+      });
     }
   }
 }

@@ -17,15 +17,17 @@ public:
   explicit Prefetcher(VectorEmitter &e) : e(e) {}
 
   /// Notes that the body uses `tile`, which moves `advance` elements each trip.
-  void add(const View &tile, const Expr &advance, bool forWriting);
+  void add(View tile, const Expr &advance, bool forWriting);
   /// Inserts the prefetches, once the whole body has been emitted.
   void insert(Block &body);
 
 private:
   struct Stream {
-    /// Holds the address at which the next trip starts to prefetch.
-    Value start;
+    /// Two words for the next trip: the address of the tile that it should
+    /// fetch, and the bytes from one run of that tile to the next.
+    Value next;
     int64_t bytes;
+    int64_t runBytes;
     bool forWriting;
   };
 

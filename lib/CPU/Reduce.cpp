@@ -242,8 +242,8 @@ private:
     SmallVector<int64_t> widths = cut(step, lanes);
     Group sums = accumulateRows(at, widths, [&](const Source &row) {
       auto inside = row.getUnclipped(extent, step);
-      Group group =
-          accumulate(inside ? inside->first : extent / step, widths, [&](Expr i) {
+      Group group = accumulate(
+          inside ? inside->first : extent / step, widths, [&](Expr i) {
             if (inside && !i.getConstant())
               e.usualTrips[e.getBlock()] = extent / step;
             return readGroup(inside ? inside->second : row, i * step, widths);

@@ -68,7 +68,8 @@ void TileLowering::prefetchNext(Operation *access, Value array,
   if (advance.is(0))
     return;
   Lanes step = e.convert({scalars.lookup(loop.getStep())}, e.getI64Type());
-  prefetcher->add(window.getPlace(), advance * e(step[0]), isa<StoreOp>(access));
+  prefetcher->add(window.getPlace(), advance * e(step[0]),
+                  isa<StoreOp>(access));
 }
 
 View TileLowering::getDestination(Value tile) {

@@ -212,8 +212,9 @@ void VectorEmitter::store(Value address, const Lanes &lanes, Value mask) {
   storeVector(address, toStorage(splat(lanes, 1)), mask);
 }
 
-void VectorEmitter::prefetch(Value address, bool forWriting) {
-  LLVM::Prefetch::create(*this, address, forWriting, /*hint=*/3, /*cache=*/1);
+void VectorEmitter::prefetch(Value address, bool forWriting, bool intoL1) {
+  LLVM::Prefetch::create(*this, address, forWriting, /*hint=*/intoL1 ? 3 : 2,
+                         /*cache=*/1);
 }
 
 SmallVector<Value> VectorEmitter::transpose(ArrayRef<Value> rows) {

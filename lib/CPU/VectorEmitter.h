@@ -64,7 +64,8 @@ public:
   Value loadVector(Value address, VectorType type, Value mask = {},
                    Value others = {});
   void storeVector(Value address, Value vector, Value mask = {});
-  void prefetch(Value address, bool forWriting = false);
+  /// Into the L1 cache, or else into L2.
+  void prefetch(Value address, bool forWriting, bool intoL1 = true);
 
   /// Transposes a matrix whose rows are vectors; both extents are powers of 2.
   SmallVector<Value> transpose(ArrayRef<Value> rows);

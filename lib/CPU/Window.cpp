@@ -86,7 +86,7 @@ View Window::read(Value pad, const Expr &mustCopy) const {
   View staged = allocateUnless(direct);
   if (!pad)
     pad = createZero(e, e.getLoc(), place.element);
-  e.when(!direct, [&] { transfer(staged, Direction::In, pad); });
+  e.when(!direct, [&] { stage(staged, Direction::In, pad); });
   return choose(direct, staged, pad);
 }
 
@@ -95,10 +95,32 @@ void Window::write(function_ref<void(const View &)> produce,
   Expr direct = isDirect() & !mustCopy;
   View staged = allocateUnless(direct);
   produce(choose(direct, staged, {}));
-  e.when(!direct, [&] { transfer(staged, Direction::Out); });
+  e.when(!direct, [&] { stage(staged, Direction::Out); });
 }
 
 void Window::add(const View &tile) const { transfer(tile, Direction::Add); }
+
+void Window::stage(const View &tile, Direction direction, Value pad) const {
+  // An interior tile of a column-major array is transposed in registers.
+  int64_t rowAxis = place.getVectorAxis();
+  Expr isColumnMajor = 0;
+  if (rowAxis > 0 && place.shape[rowAxis - 1] > 1 &&
+      !place.strides[rowAxis].is(1))
+    isColumnMajor =
+        equal(place.strides[rowAxis - 1], 1) &
+        contains(SmallVector<Expr>(place.shape.begin(), place.shape.end()));
+  e.when(
+      isColumnMajor,
+      [&] {
+        View columns = place;
+        columns.strides[rowAxis - 1] = 1;
+        if (direction == Direction::In)
+          copy(e, columns, tile);
+        else
+          copy(e, tile, columns);
+      },
+      [&] { transfer(tile, direction, pad); });
+}
 
 void Window::transfer(const View &tile, Direction direction, Value pad) const {
   // The part of each axis that is inside. Axes of extent 1 after the rows, like
@@ -152,8 +174,7 @@ void Window::transferRow(const View &tile, const View &array,
       if (width > 1 && !e.target.hasAVX512)
         skipsMask = (first >= begin) & (first + width <= end);
       e.when(
-          skipsMask,
-          [&] { move(first, width, {}); },
+          skipsMask, [&] { move(first, width, {}); },
           [&] {
             move(first, width,
                  *(e.getMask(tile.element, width, end - first) &

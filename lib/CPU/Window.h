@@ -1,9 +1,9 @@
 // A tile placed at run-time offsets in an array, or in another tile.
 //
-// A tile that lies inside its array with contiguous rows is used in place. So is
-// one whose rows only stop short, if its user takes a clipped view. Any other is
-// staged: copied to or from the arena, with masks. The caller gets one view for
-// all these cases, so its loops are emitted once.
+// A tile that lies inside its array with contiguous rows is used in place. So
+// is one whose rows only stop short, if its user takes a clipped view. Any
+// other is staged: copied to or from the arena, with masks. The caller gets one
+// view for all these cases, so its loops are emitted once.
 
 #ifndef TILE_LIB_CPU_WINDOW_H
 #define TILE_LIB_CPU_WINDOW_H
@@ -46,6 +46,7 @@ private:
   View allocateUnless(const Expr &direct) const;
   /// `place` if `direct` holds, or else `staged`.
   View choose(const Expr &direct, const View &staged, Value pad) const;
+  void stage(const View &tile, Direction direction, Value pad = {}) const;
   void transfer(const View &tile, Direction direction, Value pad = {}) const;
   void transferRow(const View &tile, const View &array, const Expr &inside,
                    const Expr &begin, const Expr &end, Direction direction,

@@ -72,6 +72,18 @@ def test_kinds(shape, axes, name, kind):
         assert_same(actual, expected)
 
 
+@pytest.mark.parametrize("axes", [[0], [1], [0, 1]])
+@pytest.mark.parametrize(("width", "columns"), [(10, 7), (33, 32), (301, 1), (301, 200)])
+def test_padding_of_short_rows_is_reduced_too(axes, width, columns):
+    x = random((20, columns), "i32")
+    padded = np.pad(x, ((0, 0), (0, width - columns)), constant_values=7)
+    expected = padded.sum(axis=tuple(axes), keepdims=True, dtype=np.int32)
+    body = f"""%pad = arith.constant 7 : i32
+        %t = tile.load %a_array[%c0, %c0] pad %pad : memref<?x?xi32> -> tensor<20x{width}xi32>
+        %r0 = tile.reduce add %t axes {axes} : tensor<20x{width}xi32> -> !r0"""
+    assert_same(*compute(body, [x], [(expected.shape, "i32")]), expected)
+
+
 @pytest.mark.parametrize("name", INTEGERS)
 @pytest.mark.parametrize("kind", ["max", "min"])
 def test_unsigned(name, kind):

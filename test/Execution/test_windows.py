@@ -184,6 +184,32 @@ def test_strided_views(name, steps, transposed):
     assert_same(actual, y)
 
 
+@pytest.mark.parametrize("name", TYPES)
+@pytest.mark.parametrize(("width", "columns"), [(10, 7), (33, 1), (33, 32), (300, 131), (300, 299)])
+def test_maps_over_rows_that_stop_short(name, width, columns):
+    """Such rows are used in place, under masks; their neighbours in memory must not change."""
+    x, y, pad = random((5, columns), name), random((5, 150), name, 1), random((), name, 2)
+    own = tile((2, width), name)
+    text = f"""tile.kernel @main(%x: {memref(x)}, %y: {memref(y)}, %pad: {name}) {{
+        %c0 = arith.constant 0 : index
+        %c2 = arith.constant 2 : index
+        %i = tile.block_id 0
+        %row = arith.muli %i, %c2 : index
+        %t = tile.load %x[%row, %c0] pad %pad : {memref(x)} -> {own}
+        %u = tile.load %y[%row, %c0] : {memref(y)} -> {own}
+        %columns = tile.iota 1 : {tile((2, width), "i1")}
+        %r = arith.select %columns, %u, %t : {tile((2, width), "i1")}, {own}
+        tile.store %r, %y[%row, %c0] : {own}, {memref(y)}
+        tile.return
+    }}"""
+    _, actual, _ = run(text, x, y, pad, grid=3)
+    padded = np.full((5, 300), pad)
+    padded[:, :columns] = x
+    even = slice(0, min(width, 150), 2)
+    y[:, even] = padded[:, even]
+    assert_same(actual, y)
+
+
 @pytest.mark.parametrize("name", [t for t in TYPES if t != "i1"])
 def test_many_blocks_add_to_the_same_elements(name):
     """Whole-tile and scalar atomics on one array exclude each other."""
