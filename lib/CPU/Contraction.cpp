@@ -203,12 +203,8 @@ private:
                          Panels::getShape(e, type, chunkTrips * depth, width)),
           0, 0};
 
-    Value words = allocateWords(e, std::ssize(key));
-    {
-      OpBuilder::InsertionGuard guard(e);
-      e.setInsertionPointAfterValue(words);
-      storeWords(e, words, e.get(-1)); // No loop has this many trips.
-    }
+    // No loop has -1 trips, so the first block finds nothing packed.
+    Value words = allocateWords(e, std::ssize(key), /*fill=*/-1);
     SmallVector<Value> last =
         loadWords(e, words, SmallVector<Type>(key.size(), e.getI64Type()));
     Expr isPacked = keeps;

@@ -44,8 +44,8 @@ struct Source {
 void emitMap(VectorEmitter &e, Source source);
 
 /// `scalars` maps the values that the combining region captures.
-void emitReduce(VectorEmitter &e, ReduceOp op, Source source, View result,
-                const IRMapping &scalars);
+void emitReduce(VectorEmitter &e, ReduceOp op, Source source,
+                const View &result, const IRMapping &scalars);
 
 /// `result` must not overlap the inputs of `source`.
 void emitFFT(VectorEmitter &e, FFTOp op, Source source, View result);

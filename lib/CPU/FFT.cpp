@@ -81,7 +81,8 @@ private:
   double getPassesCost(int64_t length) const {
     double cost = 0;
     for (int64_t radix : chooseRadices(length, maxRadix))
-      cost += static_cast<double>(length / radix) * getButterflyCost(radix);
+      cost +=
+          static_cast<double>(ceilDiv(length, radix)) * getButterflyCost(radix);
     return cost;
   }
   double getTransposeCost(int64_t vectors) const {

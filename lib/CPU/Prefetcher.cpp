@@ -32,12 +32,7 @@ void Prefetcher::add(View tile, const Expr &advance, bool forWriting) {
   if (isContiguous.is(0))
     return;
 
-  Value next = allocateWords(e, 2);
-  {
-    OpBuilder::InsertionGuard guard(e);
-    e.setInsertionPointAfterValue(next);
-    storeWords(e, next, {e.get(0), e.get(0)});
-  }
+  Value next = allocateWords(e, 2, /*fill=*/0);
   // The next trip reads this, so it is one trip further than the distance.
   int64_t trips = 1 + ceilDiv(kLeastDistance, bytes);
   Value ahead = e.advance(tile.getAddress(e), advance * (trips * elementBytes));

@@ -303,8 +303,8 @@ private:
 
 } // namespace
 
-void emitReduce(VectorEmitter &e, ReduceOp op, Source source, View result,
-                const IRMapping &scalars) {
+void emitReduce(VectorEmitter &e, ReduceOp op, Source source,
+                const View &result, const IRMapping &scalars) {
   Reducer(e, op, std::move(source), result, scalars).emit();
 }
 

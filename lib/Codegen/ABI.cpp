@@ -30,11 +30,20 @@ int64_t countWords(TypeRange types) {
   return count;
 }
 
-Value allocateWords(Emitter &e, int64_t count) {
-  Value size = e.get(count);
-  OpBuilder::InsertionGuard guard(e);
-  e.setInsertionPointAfterValue(size);
-  return LLVM::AllocaOp::create(e, getPointerType(e), e.getI64Type(), size);
+Value allocateWords(Emitter &e, int64_t count, std::optional<int64_t> fill) {
+  // The emitter's own constants may come later in the block.
+  auto b = ImplicitLocOpBuilder::atBlockBegin(e.getLoc(), &e.getEntryBlock());
+  Type pointer = getPointerType(b);
+  Type word = b.getI64Type();
+  Value words = LLVM::AllocaOp::create(
+      b, pointer, word, arith::ConstantIntOp::create(b, word, count));
+  for (int32_t i = 0; fill && i < count; ++i) {
+    Value address =
+        LLVM::GEPOp::create(b, pointer, word, words, LLVM::GEPArg(i));
+    LLVM::StoreOp::create(b, arith::ConstantIntOp::create(b, word, *fill),
+                          address);
+  }
+  return words;
 }
 
 static void storeValue(Emitter &e, Value at, Value value) {

@@ -114,12 +114,12 @@ def test_demo_script(tmp_path):
 
 
 def test_tutorial(tmp_path):
-    """Its programs are saved under the names in their first lines, and its sessions are replayed."""
+    """Saves each program under the name in its first line, and replays the commands."""
     page = (ROOT / "docs/tutorial.md").read_text()
     for text, name in re.findall(r"```mlir\n(// (\S+\.mlir)\n.*?)```", page, re.S):
         (tmp_path / name).write_text(text)
-    sessions = "".join(re.findall(r"```console\n(.*?)```", page, re.S))
-    steps = re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:[^$].*\n)*)", sessions, re.M)
+    transcript = "".join(re.findall(r"```console\n(.*?)```", page, re.S))
+    steps = re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:[^$].*\n)*)", transcript, re.M)
     assert len(steps) >= 4
     for command, expected in steps:
         assert run_with_tools(["bash", "-c", f"{command} 2>&1 || true"], tmp_path) == expected

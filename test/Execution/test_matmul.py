@@ -124,11 +124,10 @@ def looped(sizes, names=("f32",) * 3, turned="", layout="", start=0, pad="", aft
     a, b, c = (tile(s, name) for s, name in zip([(m, k), (k, n), (m, n)], names, strict=True))
 
     def load(name, index, shape, at):
-        own = tile(shape, names[index])
+        array, own, stored = arrays[index], *(tile(s, names[index]) for s in (shape, shape[::-1]))
         if name not in turned:
-            return f"%{name} = tile.load %{name.upper()}[{at[0]}, {at[1]}] {pad} : {arrays[index]} -> {own}"  # noqa: E501
-        stored = tile(shape[::-1], names[index])
-        return f"""%t{name} = tile.load %{name.upper()}[{at[1]}, {at[0]}] : {arrays[index]} -> {stored}
+            return f"%{name} = tile.load %{name.upper()}[{at[0]}, {at[1]}] {pad} : {array} -> {own}"
+        return f"""%t{name} = tile.load %{name.upper()}[{at[1]}, {at[0]}] : {array} -> {stored}
                    %{name} = tile.transpose %t{name} [1, 0] : {stored} -> {own}"""
 
     return f"""

@@ -26,8 +26,9 @@ inline Type getPointerType(Builder &builder) {
 
 /// The number of argument words that values of these types take.
 int64_t countWords(TypeRange types);
-/// Reserves words on the stack of the current function.
-Value allocateWords(Emitter &e, int64_t count);
+/// Reserves words on the stack. They hold `fill` when the function starts.
+Value allocateWords(Emitter &e, int64_t count,
+                    std::optional<int64_t> fill = std::nullopt);
 void storeWords(Emitter &e, Value words, ValueRange values);
 SmallVector<Value> loadWords(Emitter &e, Value words, TypeRange types);
 /// Stores `values` in new words.
