@@ -7,11 +7,11 @@ PACKAGES += libsleef3
 endif
 VENV = build/venv
 
-.PHONY: build demo test lint format docs bench packages clean
+.PHONY: build demo test lint format docs bench bench-threads packages clean
 .NOTPARALLEL:
 
 build: packages $(VENV)/installed
-	cmake --preset default --log-level=WARNING
+	cmake --preset default --log-level=WARNING > /dev/null
 	cmake --build --preset default
 
 demo: build
@@ -40,6 +40,11 @@ docs: build
 # For example: make bench ARGS="softmax --threads 1"
 bench: build build/bench/venv/installed build/bench/native.so
 	build/bench/venv/bin/python -m bench $(ARGS)
+
+bench-threads: build
+	g++ -std=c++20 -O2 -fopenmp -Iinclude bench/launch.cpp -o build/bin/bench-threads \
+	    -Lbuild/lib -lTileRuntime -Wl,-rpath,'$$ORIGIN/../lib'
+	build/bin/bench-threads
 
 clean:
 	rm -rf build

@@ -20,7 +20,7 @@ HEADINGS = (
 
 def print_line(cells: tuple[str, ...]) -> None:
     rest = (c.rjust(max(len(h), 6)) for c, h in zip(cells[1:], HEADINGS[1:], strict=True))
-    print("|", " | ".join((cells[0].ljust(36), *rest)), "|", flush=True)
+    print("|", " | ".join((cells[0].ljust(38), *rest)), "|", flush=True)
 
 
 def measure(row: Row, peers: Peers, options: argparse.Namespace) -> None:

@@ -26,8 +26,8 @@ def check(file: str, shared: bytes) -> bool:
     stamp = PASSED / hashlib.sha256(shared + file.encode() + Path(file).read_bytes()).hexdigest()
     if stamp.exists():
         return True
-    # The benchmark's one file is not part of the CMake build.
-    flags = ["--", "-std=c++20"] if file.startswith("bench/") else ["-p", "build"]
+    # The benchmark is not part of the CMake build.
+    flags = ["--", "-std=c++20", "-Iinclude"] if file.startswith("bench/") else ["-p", "build"]
     done = subprocess.run([TIDY, "--quiet", file, *flags], capture_output=True, text=True)
     if done.returncode == 0:
         stamp.touch()

@@ -12,8 +12,20 @@ static SmallVector<Type> getElementTypes(TypeRange tiles) {
                              [](Type t) { return getElementTypeOrSelf(t); });
 }
 
+/// Why `op` is not pure scalar code; empty if it is. Calls are checked when
+/// they are inlined, and the ops within a region one by one.
+static StringRef findScalarCodeFault(Operation *op) {
+  if (touchesTiles(op))
+    return "uses a tile";
+  if (llvm::any_of(op->getResultTypes(), llvm::IsaPred<BaseMemRefType>))
+    return "makes an array";
+  if (!isa<CallOpInterface>(op) && op->getNumRegions() == 0 &&
+      !isMemoryEffectFree(op))
+    return "has side effects";
+  return "";
+}
+
 /// Checks the signature of a scalar region, and that it is pure scalar code.
-/// Calls are checked when they are inlined.
 static LogicalResult verifyScalarRegion(Operation *op, Block &body,
                                         TypeRange arguments,
                                         TypeRange results) {
@@ -28,12 +40,10 @@ static LogicalResult verifyScalarRegion(Operation *op, Block &body,
            << results << "), but it yields (" << body.back().getOperandTypes()
            << ")";
   WalkResult walk = body.walk([&](Operation *inner) {
-    bool isPure = isa<CallOpInterface>(inner) || inner->getNumRegions() != 0 ||
-                  isMemoryEffectFree(inner);
-    if (isPure && !touchesTiles(inner))
+    StringRef fault = findScalarCodeFault(inner);
+    if (fault.empty())
       return WalkResult::advance();
-    InFlightDiagnostic error =
-        inner->emitOpError(isPure ? "uses a tile" : "has side effects");
+    InFlightDiagnostic error = inner->emitOpError(fault);
     error << ", which the region of '" << op->getName() << "' does not allow";
     error.attachNote(op->getLoc()) << "the region belongs to this op";
     return WalkResult::interrupt();

@@ -126,6 +126,32 @@ static bool isInScalarRegion(Operation *op) {
   return op->getParentOfType<MapOp>() || op->getParentOfType<ReduceOp>();
 }
 
+/// Whether the counter cannot pass the end of its type in any feasible time.
+static bool cannotWrap(scf::ForOp loop) {
+  std::optional<int64_t> begin = getConstantIntValue(loop.getLowerBound());
+  std::optional<int64_t> step = getConstantIntValue(loop.getStep());
+  Type type = loop.getInductionVar().getType();
+  return step == 1 ||
+         ((type.isIndex() || type.isInteger(64)) && begin && step &&
+          llvm::isUInt<32>(*begin) && llvm::isUInt<16>(*step));
+}
+
+/// Makes the loop count its trips. A counter that steps over the end of its
+/// type would wrap, and the loop would go on for ever.
+static void countTrips(Emitter &e, scf::ForOp loop) {
+  Expr begin = e(loop.getLowerBound());
+  Expr end = e(loop.getUpperBound());
+  Expr step = e(loop.getStep());
+  Expr runs = loop.getUnsignedCmp() ? below(begin, end) : begin < end;
+  Expr last = e.make<arith::DivUIOp>(*(end - begin - 1), *step);
+  loop.setLowerBound(e.get(0, step.getType()));
+  loop.setUpperBound(*select(runs, last + 1, 0));
+  loop.setStep(e.get(1, step.getType()));
+  loop.setUnsignedCmp(!step.getType().isIndex());
+  replaceUses(e, loop.getInductionVar(),
+              [&](Expr trip) { return begin + trip * step; });
+}
+
 /// A scalar region cannot fail, so there a bad step makes the loop empty.
 static void guardLoop(Emitter &e, LoopLikeOpInterface loop) {
   auto forLoop = dyn_cast<scf::ForOp>(*loop);
@@ -140,9 +166,13 @@ static void guardLoop(Emitter &e, LoopLikeOpInterface loop) {
     } else if (forLoop) {
       forLoop.setUpperBound(*select(advances, e(forLoop.getUpperBound()),
                                     e(forLoop.getLowerBound())));
-      forLoop.setStep(*select(advances, amount, 1));
     }
+    // Folding must not meet a zero step either, though it is never reached.
+    if (forLoop)
+      forLoop.setStep(*select(advances, amount, 1));
   }
+  if (forLoop && !cannotWrap(forLoop))
+    countTrips(e, forLoop);
 }
 
 static void guardOp(Emitter &e, Operation *op) {

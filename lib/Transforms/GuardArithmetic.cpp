@@ -17,12 +17,10 @@ static int64_t getSignedMin(Value value) {
   return APInt::getSignedMinValue(getBitWidth(value)).getSExtValue();
 }
 
-/// Passes the result of `op` through `fix`.
-static void fixResult(Emitter &e, Operation *op, function_ref<Expr(Expr)> fix) {
-  Value result = op->getResult(0);
-  auto uses = llvm::to_vector(llvm::make_pointer_range(result.getUses()));
-  e.setInsertionPointAfter(op);
-  Value fixed = *fix(e(result));
+void replaceUses(Emitter &e, Value value, function_ref<Expr(Expr)> fix) {
+  auto uses = llvm::to_vector(llvm::make_pointer_range(value.getUses()));
+  e.setInsertionPointAfterValue(value);
+  Value fixed = *fix(e(value));
   for (OpOperand *use : uses)
     use->set(fixed);
 }
@@ -36,7 +34,8 @@ static void guardDivision(Emitter &e, Operation *op, bool isSigned) {
       isSigned ? equal(dividend, getSignedMin(*dividend)) & equal(divisor, -1)
                : Expr(0);
   op->setOperand(1, *select(byZero | wraps, 1, divisor));
-  fixResult(e, op, [&](Expr result) { return select(byZero, 0, result); });
+  replaceUses(e, op->getResult(0),
+              [&](Expr result) { return select(byZero, 0, result); });
 }
 
 static void guardShift(Emitter &e, Operation *op) {
@@ -45,7 +44,8 @@ static void guardShift(Emitter &e, Operation *op) {
   Expr fits = below(amount, bits);
   op->setOperand(1, *select(fits, amount, bits - 1));
   if (!isa<arith::ShRSIOp>(op))
-    fixResult(e, op, [&](Expr result) { return select(fits, result, 0); });
+    replaceUses(e, op->getResult(0),
+                [&](Expr result) { return select(fits, result, 0); });
 }
 
 static void guardFloatToInt(Emitter &e, Operation *op, bool isSigned) {
@@ -56,7 +56,7 @@ static void guardFloatToInt(Emitter &e, Operation *op, bool isSigned) {
   auto low = static_cast<double>(least);
   double high = std::ldexp(1.0, valueBits);
   op->setOperand(0, *select((x > low) & (x < high), x, 0));
-  fixResult(e, op, [&](Expr result) {
+  replaceUses(e, op->getResult(0), [&](Expr result) {
     return select(x >= high, ~least, select(x <= low, least, result));
   });
 }

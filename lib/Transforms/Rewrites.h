@@ -8,6 +8,9 @@
 
 namespace mlir::tile {
 
+/// Gives the present users of `value` what `fix` computes from it.
+void replaceUses(Emitter &e, Value value, function_ref<Expr(Expr)> fix);
+
 /// Makes an `arith` or `math` op defined for all inputs.
 void guardArithmetic(Emitter &e, Operation *op);
 

@@ -108,6 +108,35 @@ def test_carried_tiles(name, trips):
         assert_same(actual, wanted)
 
 
+@pytest.mark.parametrize(
+    ("name", "begin", "end", "step"),
+    [
+        ("i8", 0, 127, 100),
+        ("i8", -128, 127, 2),
+        ("i32", 3, 20, 4),
+        ("i32", 5, 5, 2),
+        ("index", 0, 2**63 - 1, 2**62),
+        ("index", 2**63 - 4, 2**63 - 1, 2),
+    ],
+)
+@pytest.mark.parametrize("known", [False, True], ids=["at-run-time", "as-constants"])
+def test_a_counter_that_steps_past_the_end_of_its_type(name, begin, end, step, known):
+    bounds = {"lo": begin, "hi": end, "by": step}
+    constants = "\n".join(f"%{n} = arith.constant {v} : {name}" for n, v in bounds.items())
+    parameters = "".join(f", %{n}: {name}" for n in bounds)
+    widen = "index_cast" if name == "index" else "extsi"
+    text = f"""func.func @main(%y: memref<i64>{"" if known else parameters}) {{
+        {constants if known else ""}
+        scf.for %i = %lo to %hi step %by : {name} {{
+          %v = arith.{widen} %i : {name} to i64
+          %old = memref.atomic_rmw addi %v, %y[] : (i64, memref<i64>) -> i64
+        }}
+        return
+    }}"""
+    (actual,) = run(text, np.array(0), *([] if known else bounds.values()))
+    assert int(actual) % 2**64 == sum(range(begin, end, step)) % 2**64
+
+
 def test_while_loop_over_tiles():
     x = np.abs(random((3, 33), "f64")) + 1
     body = """

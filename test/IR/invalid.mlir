@@ -332,6 +332,17 @@ func.func @f(%t: tensor<4xindex>) {
 }
 
 // -----
+func.func @f(%t: tensor<4xf32>, %x: memref<?xf32>) {
+  // expected-note @+1 {{the region belongs to this op}}
+  %s = tile.map (%v = %t) : tensor<4xf32> -> tensor<4xf32> {
+    // expected-error @+1 {{makes an array, which the region of 'tile.map' does not allow}}
+    %y = memref.cast %x : memref<?xf32> to memref<4xf32>
+    tile.yield %v : f32
+  }
+  return
+}
+
+// -----
 func.func @f(%t: tensor<4xf32>) {
   // expected-error @+1 {{expected either a kind or a region}}
   %s = tile.reduce %t axes [0] : tensor<4xf32> -> tensor<1xf32>
