@@ -25,11 +25,11 @@ def make_case(rows: int, columns: int) -> Case:
             x: wp.array2d[float], gain: wp.array[float], bias: wp.array[float], y: wp.array2d[float]
         ) -> None:
             i = wp.tid()
-            row = wp.tile_load(x[i], shape=columns)
-            centred = row - wp.tile_broadcast(wp.tile_sum(row) / float(columns), shape=columns)
+            row = wp.tile_load(x[i], shape=(columns,))
+            centred = row - wp.tile_broadcast(wp.tile_sum(row) / float(columns), shape=(columns,))
             scale = 1.0 / wp.sqrt(wp.tile_sum(centred * centred)[0] / float(columns) + 1e-5)
-            scaled = centred * scale * wp.tile_load(gain, shape=columns)
-            wp.tile_store(y[i], scaled + wp.tile_load(bias, shape=columns))
+            scaled = centred * scale * wp.tile_load(gain, shape=(columns,))
+            wp.tile_store(y[i], scaled + wp.tile_load(bias, shape=(columns,)))
 
         return kernel
 

@@ -7,8 +7,7 @@
 
 namespace mlir::tile::cpu {
 
-/// Whether the result of `op` may share memory with its operand.
-static bool isViewOp(Operation *op) {
+bool isViewOp(Operation *op) {
   return isa<BroadcastOp, TransposeOp, ReshapeOp, SliceOp>(op);
 }
 

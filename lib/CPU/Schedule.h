@@ -14,6 +14,9 @@
 
 namespace mlir::tile::cpu {
 
+/// Whether the result of `op` may share memory with its first operand.
+bool isViewOp(Operation *op);
+
 /// The matmul of a loop that only sums matmuls of what it reads; else null.
 MatmulOp matchContraction(scf::ForOp loop);
 

@@ -113,7 +113,7 @@ void TileLowering::emit(Block &block) {
   }
 }
 
-View TileLowering::emitViewOp(Operation *op) {
+View TileLowering::makeView(Operation *op) {
   auto type = cast<RankedTensorType>(op->getResult(0).getType());
   ArrayRef<int64_t> shape = type.getShape();
   Type element = type.getElementType();
@@ -218,7 +218,7 @@ void TileLowering::emit(Operation *op) {
       .Case([&](AtomicAddOp add) { emitAtomicAdd(add); })
       .Case([&](ExtractOp extract) { emitExtract(extract); })
       .Default([&](Operation *) {
-        View view = emitViewOp(op);
+        View view = makeView(op);
         views[op->getResult(0)] = view;
       });
 }
@@ -288,8 +288,7 @@ void TileLowering::assign(ValueRange tiles, ArrayRef<View> targets) {
   for (auto [tile, target] : llvm::zip_equal(tiles, targets)) {
     // Only a view of a block argument can lie in a target that is not final.
     Value root = tile;
-    while (isa_and_present<BroadcastOp, TransposeOp, ReshapeOp, SliceOp>(
-        root.getDefiningOp()))
+    while (root.getDefiningOp() && isViewOp(root.getDefiningOp()))
       root = root.getDefiningOp()->getOperand(0);
     View source = getView(tile);
     if (isa<BlockArgument>(root) && isTile(root) && !source.isSameAs(target) &&

@@ -44,7 +44,8 @@ private:
   Source prepareMap(MapOp map, Value streamed = {});
   Window getWindow(const View &tile, ValueRange offsets,
                    ArrayRef<int64_t> shape);
-  View emitViewOp(Operation *op);
+  /// For the ops that need no loop of their own.
+  View makeView(Operation *op);
   void emitStore(StoreOp op);
   void emitExtract(ExtractOp op);
   void emitAtomicAdd(AtomicAddOp op);

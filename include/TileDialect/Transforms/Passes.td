@@ -26,7 +26,8 @@ def TileGuard : Pass<"tile-guard", "ModuleOp"> {
     Rewrites integer division, shifts and float-to-integer conversion so that
     they are defined for all inputs, drops flags that would make results
     undefined, and puts a located `cf.assert` before each scalar access, view,
-    copy, allocation and loop that could go wrong. It has to run before
+    copy, allocation and loop that could go wrong. A loop whose counter
+    could wrap counts its trips instead. It has to run before
     any folding, since upstream's folders assume that none of this can happen.
   }];
   let dependentDialects = ["arith::ArithDialect", "cf::ControlFlowDialect",
