@@ -20,7 +20,11 @@ HEADINGS = (
 
 def print_line(cells: tuple[str, ...]) -> None:
     rest = (c.rjust(max(len(h), 6)) for c, h in zip(cells[1:], HEADINGS[1:], strict=True))
-    print("|", " | ".join((cells[0].ljust(38), *rest)), "|", flush=True)
+    print("|", " | ".join((cells[0].ljust(49), *rest)), "|", flush=True)
+
+
+def format_time(milliseconds: float) -> str:
+    return f"{milliseconds:.3g}" if milliseconds < 999 else f"{milliseconds:.0f}"
 
 
 def measure(row: Row, peers: Peers, options: argparse.Namespace) -> None:
@@ -43,10 +47,10 @@ def measure(row: Row, peers: Peers, options: argparse.Namespace) -> None:
         (
             case.name,
             str(len(peers.cores)),
-            *(f"{times[name]:.3g}" if name in times else "" for name in ("tile", *PEERS)),
+            *(format_time(times[name]) if name in times else "" for name in ("tile", *PEERS)),
             f"{ratio:.2f}",
             f"{case.goal:g}",
-            f"{share:.0%}",
+            "" if case.times_compile else f"{share:.0%}",
             "yes" if ratio >= case.goal else "memory" if at_memory_speed else "NO",
             f"{ours.compile_ms:.0f}",
             f"{ours.peak_mib:.0f}",

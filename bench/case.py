@@ -12,9 +12,9 @@ from numpy.typing import DTypeLike, NDArray
 ROOT = Path(__file__).resolve().parent.parent
 
 Array = NDArray[Any]
-# Does the work once, and returns the result in a form that NumPy can read.
+# Does the work once, and returns the result, or a tuple of them, in a form that NumPy can read.
 Step = Callable[[], Any]
-# Takes the inputs and then the output array, and does all that need not be timed.
+# Takes the arrays that `make_arrays` gives, and does all that need not be timed.
 Peer = Callable[..., Step]
 
 
@@ -27,12 +27,20 @@ class Case:
     inputs: tuple[tuple[int, ...], ...]
     output: tuple[int, ...]
     # Takes the inputs in double precision.
-    reference: Callable[..., Array]
+    reference: Callable[..., Any]
     peers: Mapping[str, Peer]
     # The ratio to the fastest peer that the row has to reach.
     goal: float
     # Given for rows that arithmetic limits. Memory traffic limits the others.
     flops: int | None = None
+    entry: str = "main"
+    # Whether a cotangent follows the output, and the gradients of the inputs follow the result.
+    gradients: bool = False
+    # Whether the row is about the time to compile, and not the time to run.
+    times_compile: bool = False
+    # For a program with other parameters: all its arguments, and what to check of them after a run.
+    arguments: Callable[[], list[Array]] | None = None
+    results: Callable[[list[Array]], tuple[Array, ...]] = lambda arrays: (arrays[-1],)
 
 
 def example(name: str, replacements: Mapping[str, str] | None = None) -> str:
@@ -57,10 +65,13 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
 
 
 def make_arrays(case: Case) -> list[Array]:
-    """The inputs, which are normal deviates and the same in each process, and then the output."""
+    """The inputs, the output and any cotangent: normal deviates, the same in each process."""
+    if case.arguments:
+        return case.arguments()
     generator = np.random.default_rng(0)
-    arrays = [aligned_zeros(shape, case.dtype) for shape in (*case.inputs, case.output)]
-    for array in arrays[:-1]:
+    shapes = (*case.inputs, *[case.output] * (1 + case.gradients))
+    arrays = [aligned_zeros(shape, case.dtype) for shape in shapes]
+    for array in arrays:
         parts = array.view(array.real.dtype)
         generator.standard_normal(out=parts, dtype=parts.dtype)
     return arrays

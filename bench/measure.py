@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from bench import native
-from bench.case import ROOT, Array, Case, Step, make_arrays
+from bench.case import ROOT, Array, Case, Step, aligned_zeros, make_arrays
 
 LIMIT = "limit"
 
@@ -38,11 +38,19 @@ def list_cases(workload: str, scale: int) -> list[Case]:
     return list(importlib.import_module(f"bench.workloads.{workload}").cases(scale))
 
 
-def check(who: str, result: Any, expected: Array, epsilons: int) -> None:
-    result = np.asarray(result)
-    error = np.linalg.norm(result - expected) / np.linalg.norm(expected)
-    if result.shape != expected.shape or not error < epsilons * np.finfo(result.dtype).eps:
-        raise RuntimeError(f"{who} is wrong: its relative error is {error:.2g}")
+def as_tuple(results: Any) -> tuple[Any, ...]:
+    return results if isinstance(results, tuple) else (results,)
+
+
+def check(who: str, results: Any, case: Case, folder: Path, epsilons: int) -> None:
+    references = np.load(folder / "expected.npz").values()
+    precision = np.finfo(case.dtype)
+    # Only the weights and their gradients are in half precision, so they are rounded once.
+    allowed = float(precision.eps) * (epsilons if precision.bits > 16 else 1)
+    for result, expected in zip(map(np.asarray, as_tuple(results)), references, strict=True):
+        error = np.linalg.norm(result - expected) / np.linalg.norm(expected)
+        if result.shape != expected.shape or not error < allowed:
+            raise RuntimeError(f"{who} is wrong: its relative error is {error:.2g}")
 
 
 def median_ms(step: Step) -> float:
@@ -62,17 +70,31 @@ class Ours:
 
     def __init__(self, case: Case, folder: Path, cores: list[int]) -> None:
         """Also leaves the reference in `folder`, for the peers."""
-        *inputs, output = make_arrays(case)
+        arrays = make_arrays(case)
+        wide = [
+            x if x.dtype.kind == "i" else x.astype(np.result_type(x, np.float64)) for x in arrays
+        ]
+        if not case.arguments:
+            del wide[len(case.inputs)]
+        np.savez(folder / "expected.npz", *map(np.asarray, as_tuple(case.reference(*wide))))
+
         (folder / "program.mlir").write_text(case.program)
         self.command = ["taskset", "-c", ",".join(map(str, cores))]
         self.command += [str(ROOT / "build/bin/tile-run"), str(folder / "program.mlir")]
-        for i, array in enumerate((*inputs, output)):
+        self.command += ["--entry", case.entry]
+        count = len(arrays) - case.gradients
+        for i, array in enumerate(arrays):
             np.save(folder / f"{i}.npy", array)
-            self.command += ["--arg", str(folder / f"{i}.npy")]
-        expected = case.reference(*(x.astype(np.result_type(x, np.float64)) for x in inputs))
-        np.save(folder / "expected.npy", expected)
-        subprocess.run([*self.command, "--save", f"{len(inputs)}={folder}/y.npy"], check=True)
-        check("tile", np.load(folder / "y.npy"), expected, epsilons=50)
+            given = f"--arg={folder}/{i}.npy"
+            self.command.append(given if i < count else f"--cotangent={i - 1}={folder}/{i}.npy")
+        wanted = range(len(case.inputs) * case.gradients)
+        saves = [f"--save={i}={folder}/after{i}.npy" for i in range(count)]
+        saves += [f"--save-grad={i}={folder}/gradient{i}.npy" for i in wanted]
+        subprocess.run([*self.command, *saves], check=True)
+        results = case.results([np.load(folder / f"after{i}.npy") for i in range(count)])
+        results += tuple(np.load(folder / f"gradient{i}.npy") for i in wanted)
+        check("tile", results, case, folder, epsilons=50)
+        self.measure = "compile_ms" if case.times_compile else "median_ms"
         self.compile_ms = self.peak_mib = 0.0
 
     def time(self) -> float:
@@ -81,7 +103,7 @@ class Ours:
         done = subprocess.run(command, capture_output=True, check=True)
         report = json.loads(done.stdout)
         self.compile_ms, self.peak_mib = report["compile_ms"], int(done.stderr) / 1024
-        return float(report["median_ms"])
+        return float(report[self.measure])
 
 
 # In a peer's process: how to time the row that it has prepared, and the arrays that it uses.
@@ -97,6 +119,10 @@ def _set_up(cores: list[int]) -> None:
         ctypes.CDLL(None).mallopt(option, value)
 
 
+def _in_turn(steps: list[Step]) -> Step:
+    return lambda: [step() for step in steps]
+
+
 def _prepare(row: Row, name: str, folder: Path) -> None:
     global _timer, _arrays
     case = row.load()
@@ -104,14 +130,25 @@ def _prepare(row: Row, name: str, folder: Path) -> None:
     if name != LIMIT:
         step = case.peers[name](*_arrays)
         # A peer may be less accurate than we have to be.
-        check(name, step(), np.load(folder / "expected.npy"), epsilons=5000)
+        check(name, step(), case, folder, epsilons=5000)
         _timer = lambda: median_ms(step)  # noqa: E731
+    elif case.times_compile:
+        _timer = lambda: float("nan")  # noqa: E731
     elif case.flops:
         peak, operations = native.peak()
-        share = case.flops * _arrays[0].itemsize / 4 / operations
+        share = case.flops * max(_arrays[0].itemsize / 4, 1) / operations
         _timer = lambda: median_ms(peak) * share  # noqa: E731
     else:
-        loops = [native.traffic(_arrays, streams) for streams in (False, True)]
+        groups = [_arrays]
+        if case.gradients:
+            # Each large input is read and has its gradient written. So it is for the output too,
+            # with the cotangent.
+            large = [x for x in _arrays[:-2] if x.size == _arrays[-1].size]
+            groups = [[x, aligned_zeros(x.shape, x.dtype)] for x in large] + [_arrays[:-3:-1]]
+            _arrays = [x for group in groups for x in group]
+        loops = [
+            _in_turn([native.traffic(g, streams) for g in groups]) for streams in (False, True)
+        ]
         _timer = lambda: min(map(median_ms, loops))  # noqa: E731
 
 

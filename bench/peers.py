@@ -50,28 +50,39 @@ def jax_peer(function: Callable[..., Any]) -> Peer:
         jax.config.update("jax_enable_x64", True)
         inputs = [jax.device_put(array) for array in arrays[:-1]]
         compiled = jax.jit(lambda *values: function(jax, *values)).lower(*inputs).compile()
-        return lambda: compiled(*inputs).block_until_ready()
+        return lambda: jax.block_until_ready(compiled(*inputs))
 
     return prepare
+
+
+def start_warp() -> Any:
+    import warp
+
+    warp.config.log_level = warp.LOG_ERROR
+    warp.config.optimization_level = 3
+    warp.config.cache_kernels = True
+    warp.init()
+    return warp
+
+
+def make_warp_views(warp: Any, arrays: tuple[Array, ...]) -> list[Any]:
+    views = []
+    for array in arrays:
+        dtype = {"F": warp.vec2f, "D": warp.vec2d}.get(array.dtype.char)
+        dtype = dtype or warp.dtype_from_numpy(array.dtype)
+        views.append(
+            warp.array(ptr=array.ctypes.data, dtype=dtype, shape=array.shape, device="cpu")
+        )
+    return views
 
 
 def warp_peer(make_kernel: Callable[[Any], Any], grid: tuple[int, ...]) -> Peer:
     """`make_kernel` takes the warp module. Its kernel takes the inputs and the output."""
 
     def prepare(*arrays: Array) -> Step:
-        import warp
-
-        warp.config.log_level = warp.LOG_ERROR
-        warp.config.optimization_level = 3
-        warp.init()
+        warp = start_warp()
         kernel = warp.kernel(make_kernel(warp), enable_backward=False, module="unique")
-        views = []
-        for array in arrays:
-            dtype = {"F": warp.vec2f, "D": warp.vec2d}.get(array.dtype.char)
-            dtype = dtype or warp.dtype_from_numpy(array.dtype)
-            views.append(
-                warp.array(ptr=array.ctypes.data, dtype=dtype, shape=array.shape, device="cpu")
-            )
+        views = make_warp_views(warp, arrays)
         launch = warp.launch_tiled(
             kernel, dim=grid, inputs=views, block_dim=1, device="cpu", record_cmd=True
         )

@@ -7,7 +7,12 @@ from pathlib import Path
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 NOTICE = "<!-- Generated from the .td files by `make docs`. Do not edit. -->"
-PASS_GROUPS = {"Transforms": "For any target", "Codegen": "Host code", "CPU": "The CPU back end"}
+PASS_GROUPS = {
+    "Autodiff": "Gradients",
+    "Transforms": "For any target",
+    "Codegen": "Host code",
+    "CPU": "The CPU back end",
+}
 
 
 def read(path: Path) -> str:

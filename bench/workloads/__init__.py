@@ -9,4 +9,6 @@ NAMES = (
     "softmax",
     "layer_norm",
     "row_sums",
+    "attention",
+    "mlp",
 )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bench.case import Case, example
+from bench.gradients import in_warp, with_gradients
 from bench.peers import compiled_torch_peer, jax_peer, numpy_peer, torch_peer, warp_peer
 
 
@@ -19,7 +20,7 @@ def in_torch(torch: Any, x: Any, gain: Any, bias: Any, *_: Any) -> Any:
     return torch.nn.functional.layer_norm(x, gain.shape, gain, bias, 1e-5)
 
 
-def make_case(rows: int, columns: int) -> Case:
+def make_cases(rows: int, columns: int) -> Iterator[Case]:
     def make_kernel(wp: Any) -> Any:
         def kernel(
             x: wp.array2d[float], gain: wp.array[float], bias: wp.array[float], y: wp.array2d[float]
@@ -33,7 +34,7 @@ def make_case(rows: int, columns: int) -> Case:
 
         return kernel
 
-    return Case(
+    forward = Case(
         name=f"layer norm {rows}x{columns}",
         program=example("layer_norm"),
         dtype=np.float32,
@@ -49,9 +50,17 @@ def make_case(rows: int, columns: int) -> Case:
         },
         goal=1.2,
     )
+    yield forward
+    yield with_gradients(
+        forward,
+        1.2,
+        in_torch,
+        lambda jax, *inputs: normalise(*inputs),
+        in_warp(make_kernel, (rows,)),
+    )
 
 
 def cases(scale: int) -> Iterator[Case]:
     # The second leaves every tile ragged.
     for columns in (1024, 1000):
-        yield make_case(4096 * scale, columns)
+        yield from make_cases(4096 * scale, columns)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bench.case import Case, example
+from bench.gradients import in_warp, with_gradients
 from bench.peers import compiled_torch_peer, jax_peer, numpy_peer, torch_peer, warp_peer
 
 
@@ -22,7 +23,7 @@ def make_kernel(wp: Any) -> Any:
 def cases(scale: int) -> Iterator[Case]:
     for millions in (scale, 16 * scale):
         shape = (millions << 20,)
-        yield Case(
+        forward = Case(
             name=f"sin(a) + b, {millions}M",
             program=example("sin_add"),
             dtype=np.float32,
@@ -37,4 +38,12 @@ def cases(scale: int) -> Iterator[Case]:
                 "Warp": warp_peer(make_kernel, (millions << 10,)),
             },
             goal=1,
+        )
+        yield forward
+        yield with_gradients(
+            forward,
+            1.2,
+            lambda torch, a, b: torch.sin(a) + b,
+            lambda jax, a, b: jax.numpy.sin(a) + b,
+            in_warp(make_kernel, (millions << 10,)),
         )

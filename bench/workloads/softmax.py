@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bench.case import Array, Case, Peer, example
+from bench.gradients import in_warp, with_gradients
 from bench.peers import compiled_torch_peer, jax_peer, numpy_peer, torch_peer, warp_peer
 
 
@@ -15,7 +16,7 @@ def reference(x: Array) -> Array:
     return powers
 
 
-def make_case(rows: int, columns: int) -> Case:
+def make_cases(rows: int, columns: int) -> Iterator[Case]:
     def make_kernel(wp: Any) -> Any:
         def kernel(x: wp.array2d[float], y: wp.array2d[float]) -> None:
             i = wp.tid()
@@ -34,7 +35,7 @@ def make_case(rows: int, columns: int) -> Case:
         "JAX": jax_peer(lambda jax, x: jax.nn.softmax(x, axis=1)),
         "Warp": warp_peer(make_kernel, (rows,)),
     }
-    return Case(
+    forward = Case(
         name=f"softmax {rows}x{columns}",
         program=example("softmax"),
         dtype=np.float32,
@@ -44,9 +45,17 @@ def make_case(rows: int, columns: int) -> Case:
         peers=peers,
         goal=1.5,
     )
+    yield forward
+    yield with_gradients(
+        forward,
+        1.2,
+        lambda torch, x: torch.softmax(x, 1),
+        lambda jax, x: jax.nn.softmax(x, axis=1),
+        in_warp(make_kernel, (rows,)),
+    )
 
 
 def cases(scale: int) -> Iterator[Case]:
     # The second leaves every tile ragged.
     for columns in (1024, 1000):
-        yield make_case(4096 * scale, columns)
+        yield from make_cases(4096 * scale, columns)

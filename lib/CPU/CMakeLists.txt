@@ -3,6 +3,8 @@ tile_library(TileCPU
   Distribute.cpp
   Elementwise.cpp
   FFT.cpp
+  LaneMemory.cpp
+  LaneVectors.cpp
   LowerMath.cpp
   MathFunctions.cpp
   Matmul.cpp
@@ -10,11 +12,12 @@ tile_library(TileCPU
   Reduce.cpp
   RegionVectorizer.cpp
   Schedule.cpp
+  Simt.cpp
   Target.cpp
   TileLowering.cpp
   VectorEmitter.cpp
   Vectorize.cpp
   View.cpp
   Window.cpp
-  LINK TileCodegen
+  LINK TileAnalysis TileCodegen
 )

@@ -1,4 +1,7 @@
+#include "TileDialect/Analysis/Accesses.h"
+#include "TileDialect/Analysis/Ownership.h"
 #include "TileDialect/CPU/Passes.h"
+#include "TileDialect/Runtime/ABI.h"
 #include "VectorEmitter.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -16,10 +19,49 @@ namespace mlir::tile {
 
 using Axes = std::array<unsigned, 3>;
 
-/// Orders the axes of the grid from the one that should vary fastest. First
-/// comes an axis along which a matmul's second operand stays the same, so that
-/// it is packed once; then the axis that moves least far through memory.
-static Axes orderAxes(KernelOp kernel) {
+namespace {
+/// What a launch needs to know about its kernel.
+struct Plan {
+  /// The axes of the grid, from the one that varies fastest.
+  Axes order;
+  int64_t cost;
+  /// Set if the kernel has a `tile.atomic_add`.
+  std::optional<SmallVector<TileArrayUse>> uses;
+};
+} // namespace
+
+/// The bits of `separated` are in the grid's own order here.
+static std::optional<SmallVector<TileArrayUse>> findUses(KernelOp kernel) {
+  bool adds = false;
+  bool hasOtherArrays = false;
+  kernel.walk([&](Operation *op) {
+    adds |= isa<AtomicAddOp>(op);
+    hasOtherArrays |= isa<memref::GetGlobalOp, UnrealizedConversionCastOp>(op);
+  });
+  if (!adds)
+    return std::nullopt;
+  SmallVector<TileArrayUse> uses;
+  Accesses accesses(kernel);
+  int64_t word = 3;
+  for (Value argument : kernel.getArguments()) {
+    ArrayRef<Access> all = accesses.to(argument);
+    auto count = llvm::count_if(
+        all, [](const Access &access) { return isa<AtomicAddOp>(access.op); });
+    if (!all.empty() && !hasOtherArrays)
+      uses.push_back({word, std::ssize(getShapeOf(argument)),
+                      static_cast<int64_t>(getRuntimeType(argument.getType())),
+                      count != 0, count != std::ssize(all),
+                      findSeparatingAxes(argument)});
+    word += countWords(argument.getType());
+  }
+  return uses;
+}
+
+/// First come the axes along which blocks add to the same elements, so that
+/// such blocks are neighbours. Next is an axis along which a matmul's second
+/// operand stays the same, so that it is packed once; then the axis that moves
+/// least far through memory.
+static Axes orderAxes(KernelOp kernel, ArrayRef<TileArrayUse> uses) {
   constexpr int64_t kUnused = INT64_MAX;
   std::array<int64_t, 3> distance{kUnused, kUnused, kUnused};
   DenseMap<Value, unsigned> dependsOn; // A bit for each axis.
@@ -51,10 +93,15 @@ static Axes orderAxes(KernelOp kernel) {
         });
   });
   Axes order{0, 1, 2};
-  llvm::sort(order, [&](unsigned a, unsigned b) {
-    return std::tuple(!(movesOnlyA >> a & 1), distance[a], a) <
-           std::tuple(!(movesOnlyA >> b & 1), distance[b], b);
-  });
+  auto getRank = [&](unsigned axis) {
+    auto separates = llvm::count_if(uses, [&](const TileArrayUse &use) {
+      return use.adds && use.separated >> axis & 1;
+    });
+    return std::tuple(distance[axis] == kUnused, separates,
+                      !(movesOnlyA >> axis & 1), distance[axis], axis);
+  };
+  llvm::sort(order,
+             [&](unsigned a, unsigned b) { return getRank(a) < getRank(b); });
   return order;
 }
 
@@ -70,6 +117,8 @@ static double estimateCost(Block &block) {
                                            ValueRange(op.getResults())))
       if (auto tile = dyn_cast<RankedTensorType>(value.getType()))
         elements = std::max<double>(elements, tile.getNumElements());
+    if (auto simt = dyn_cast<SimtOp>(op))
+      elements = simt.getLanes();
     double inner = 0;
     for (Region &region : op.getRegions())
       for (Block &nested : region)
@@ -101,9 +150,8 @@ static FunctionType getWorkerType(Builder &builder) {
 }
 
 /// Replaces `kernel` with a `TileBlocks` function. Its words are the three
-/// extents of the grid and then the kernel's arguments.
-static void convertToWorker(KernelOp kernel) {
-  Axes order = orderAxes(kernel);
+/// extents of the grid, in `order`, and then the kernel's arguments.
+static void convertToWorker(KernelOp kernel, const Axes &order) {
   OpBuilder builder(kernel);
   auto worker = func::FuncOp::create(builder, kernel.getLoc(), kernel.getName(),
                                      getWorkerType(builder));
@@ -119,8 +167,8 @@ static void convertToWorker(KernelOp kernel) {
   // Dividing once for each line of the grid keeps it out of the inner loop.
   Expr begin = e(worker.getArgument(1));
   Expr end = e(worker.getArgument(2));
-  Expr length = e(words[order[0]]);
-  Expr lines = e(words[order[1]]);
+  Expr length = e(words[0]);
+  Expr lines = e(words[1]);
   e.loop(begin / length, (end - 1) / length + 1, 1, [&](Expr line) {
     std::array<Expr, 3> ids;
     ids[order[1]] = line % lines;
@@ -132,7 +180,8 @@ static void convertToWorker(KernelOp kernel) {
         if (auto position = dyn_cast<BlockIdOp>(op))
           position.replaceAllUsesWith(e.toIndex(ids[position.getAxis()]));
         else if (auto extent = dyn_cast<GridDimOp>(op))
-          extent.replaceAllUsesWith(e.toIndex(e(words[extent.getAxis()])));
+          extent.replaceAllUsesWith(e.toIndex(
+              e(words[llvm::find(order, extent.getAxis()) - order.begin()])));
         if (isa<BlockIdOp, GridDimOp, ReturnOp>(op))
           op->erase();
       });
@@ -144,13 +193,14 @@ static void convertToWorker(KernelOp kernel) {
   kernel.erase();
 }
 
-static void lowerLaunch(LaunchOp launch, int64_t cost) {
+static void lowerLaunch(LaunchOp launch, const Plan &plan) {
   Emitter e(launch);
-  SmallVector<Value> words(3, e.get(1));
+  SmallVector<Value> words;
   Expr blocks = 1;
-  for (auto [word, extent] : llvm::zip(words, launch.getGrid())) {
-    word = e.get(e.toI64(extent));
-    blocks = blocks * e(word);
+  for (unsigned axis : plan.order) {
+    OperandRange grid = launch.getGrid();
+    words.push_back(e.get(axis < grid.size() ? e.toI64(grid[axis]) : 1));
+    blocks = blocks * e(words.back());
   }
   llvm::append_range(words, launch.getArguments());
   Value worker =
@@ -158,36 +208,65 @@ static void lowerLaunch(LaunchOp launch, int64_t cost) {
   Value address =
       UnrealizedConversionCastOp::create(e, getPointerType(e), worker)
           .getResult(0);
-  callExternal(e, "tileRtLaunch", {},
-               {address, packWords(e, words), e.get(blocks), e.get(cost)});
+  if (plan.uses) {
+    // A constant cannot be empty, so the table ends in a spare word.
+    SmallVector<int64_t> table(plan.uses->size_in_bytes() / 8 + 1);
+    std::memcpy(table.data(), plan.uses->data(), plan.uses->size_in_bytes());
+    callExternal(e, "tileRtLaunchSums", {},
+                 {address, packWords(e, words),
+                  e.get(countWords(ValueRange(words).getTypes())),
+                  e.get(plan.cost),
+                  getConstantAddress(e, e.getI64TensorAttr(table)),
+                  e.get(plan.uses->size())});
+  } else {
+    callExternal(
+        e, "tileRtLaunch", {},
+        {address, packWords(e, words), e.get(blocks), e.get(plan.cost)});
+  }
   launch.erase();
 }
 
 static void lowerAtomic(memref::AtomicRMWOp op) {
+  if (op->getParentOfType<SimtOp>())
+    return;
   Emitter e(op);
   cpu::emitLocked(e, [&] {
     Value old = memref::LoadOp::create(e, op.getMemref(), op.getIndices());
-    Value value = op.getValue();
-    if (op.getKind() != arith::AtomicRMWKind::assign)
-      value = arith::getReductionOp(op.getKind(), e, e.getLoc(), old, value);
-    memref::StoreOp::create(e, value, op.getMemref(), op.getIndices());
+    memref::StoreOp::create(e,
+                            cpu::combineAtomically(e, op, old, op.getValue()),
+                            op.getMemref(), op.getIndices());
     op.replaceAllUsesWith(old);
   });
   op.erase();
+}
+
+static Plan makePlan(KernelOp kernel) {
+  auto uses = findUses(kernel);
+  MutableArrayRef<TileArrayUse> all;
+  if (uses)
+    all = *uses;
+  Axes order = orderAxes(kernel, all);
+  for (TileArrayUse &use : all) {
+    int64_t byAxis = std::exchange(use.separated, 0);
+    for (auto [i, axis] : llvm::enumerate(order))
+      use.separated |= (byAxis >> axis & 1) << i;
+  }
+  return {
+      order,
+      static_cast<int64_t>(std::clamp(estimateCost(kernel.front()), 1.0, 1e9)),
+      uses};
 }
 
 namespace {
 struct DistributePass : impl::TileCPUDistributeBase<DistributePass> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    llvm::StringMap<int64_t> costs;
-    for (auto kernel : llvm::to_vector(module.getOps<KernelOp>())) {
-      costs[kernel.getName()] = static_cast<int64_t>(
-          std::clamp(estimateCost(kernel.front()), 1.0, 1e9));
-      convertToWorker(kernel);
-    }
+    llvm::StringMap<Plan> plans;
+    for (auto kernel : llvm::to_vector(module.getOps<KernelOp>()))
+      convertToWorker(kernel,
+                      (plans[kernel.getName()] = makePlan(kernel)).order);
     module.walk([&](LaunchOp launch) {
-      lowerLaunch(launch, costs[launch.getKernel()]);
+      lowerLaunch(launch, plans.at(launch.getKernel()));
     });
     module.walk(lowerAtomic);
   }

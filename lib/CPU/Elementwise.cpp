@@ -27,7 +27,7 @@ Lanes Source::read(VectorEmitter &e, const Expr &first, int64_t width) const {
   SmallVector<Lanes> values = llvm::map_to_vector(
       inputs, [&](const View &input) { return input.read(e, first, width); });
   if (MapOp op = map)
-    values = vectorizeRegion(e, *op.getBody(), values, width, *scalars);
+    values = RegionVectorizer(e, width, *scalars).emit(*op.getBody(), values);
   for (const auto &[number, output] : outputs)
     output.write(e, first, width, values[number]);
   return e.splat(values[result], width);

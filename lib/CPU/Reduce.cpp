@@ -59,8 +59,8 @@ private:
     int64_t lanes = getWidth(a[0]);
     std::optional<ReduceKind> kind = op.getKind();
     if (!kind)
-      return e.splat(vectorizeRegion(e, op.getCombiner().front(), {a, b}, lanes,
-                                     scalars)[0],
+      return e.splat(RegionVectorizer(e, lanes, scalars)
+                         .emit(op.getCombiner().front(), {a, b})[0],
                      lanes);
     Expr x = e(a[0]);
     Expr y = e(b[0]);

@@ -3,7 +3,6 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "llvm/ADT/TypeSwitch.h"
-#include "llvm/Support/CheckedArithmetic.h"
 
 namespace mlir::tile::cpu {
 
@@ -19,33 +18,9 @@ static bool hasNoViews(Value tile) {
 Value getWrittenArray(Operation *op) {
   return llvm::TypeSwitch<Operation *, Value>(op)
       .Case<StoreOp, AtomicAddOp>([](auto write) { return write.getArray(); })
-      .Case([](memref::StoreOp write) { return write.getMemref(); })
+      .Case<memref::StoreOp, memref::AtomicRMWOp>(
+          [](auto write) { return write.getMemref(); })
       .Default(Value());
-}
-
-std::optional<int64_t> getSlope(scf::ForOp loop, Value index, int depth) {
-  if (loop.isDefinedOutsideOfLoop(index) || getConstantIntValue(index))
-    return 0;
-  if (index == loop.getInductionVar())
-    return 1;
-  Operation *op = index.getDefiningOp();
-  if (!op || depth == 0)
-    return std::nullopt;
-  if (isa<arith::IndexCastOp>(op) && op->getOperand(0).getType().isInteger(64))
-    return getSlope(loop, op->getOperand(0), depth - 1);
-  if (!isa<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op))
-    return std::nullopt;
-  std::optional<int64_t> left = getSlope(loop, op->getOperand(0), depth - 1);
-  std::optional<int64_t> right = getSlope(loop, op->getOperand(1), depth - 1);
-  if (!left || !right)
-    return std::nullopt;
-  if (isa<arith::AddIOp>(op))
-    return llvm::checkedAdd(*left, *right);
-  if (isa<arith::SubIOp>(op))
-    return llvm::checkedSub(*left, *right);
-  if (std::optional<int64_t> factor = getConstantIntValue(op->getOperand(1)))
-    return llvm::checkedMul(*left, *factor);
-  return *left == 0 && *right == 0 ? left : std::nullopt;
 }
 
 bool feedsOnlyRowLoops(Operation *op) {

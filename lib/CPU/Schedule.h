@@ -9,8 +9,7 @@
 #ifndef TILE_LIB_CPU_SCHEDULE_H
 #define TILE_LIB_CPU_SCHEDULE_H
 
-#include "TileDialect/IR/TileOps.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "TileDialect/Analysis/Ownership.h"
 
 namespace mlir::tile::cpu {
 
@@ -19,10 +18,6 @@ bool isViewOp(Operation *op);
 
 /// The matmul of a loop that only sums matmuls of what it reads; else null.
 MatmulOp matchContraction(scf::ForOp loop);
-
-/// By how much an index grows with the loop's induction variable, if looking
-/// through `depth` ops shows that to be a constant.
-std::optional<int64_t> getSlope(scf::ForOp loop, Value index, int depth = 8);
 
 /// Whether all users of `op` are loops that can read a clipped view.
 bool feedsOnlyRowLoops(Operation *op);

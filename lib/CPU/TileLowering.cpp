@@ -7,7 +7,8 @@
 namespace mlir::tile::cpu {
 
 TileLowering::TileLowering(VectorEmitter &e, Region &body, ValueRange arguments)
-    : e(e), schedule(body), entry(body.front()) {
+    : e(e), schedule(body), entry(body.front()),
+      laneTapes(LaneTapes::create(e, body)) {
   scalars.map(entry.getArguments(), arguments);
 }
 
@@ -18,7 +19,7 @@ Expr TileLowering::getIndex(Value index) {
 Window TileLowering::getWindow(Value array, ValueRange offsets, Value tile) {
   return {e, scalars.lookup(array),
           llvm::map_to_vector(offsets, [&](Value v) { return getIndex(v); }),
-          getShapeOf(tile)};
+          isTile(tile) ? getShapeOf(tile) : ArrayRef<int64_t>()};
 }
 
 Window TileLowering::getWindow(const View &tile, ValueRange offsets,
@@ -185,12 +186,37 @@ void TileLowering::emit(Operation *op) {
   }
   if (isa<scf::ForOp, scf::IfOp, scf::WhileOp>(op))
     return emitControlFlow(op);
-  if (!touchesTiles(op)) {
+  // Lanes read the vector constants that they use.
+  if (llvm::any_of(op->getResultTypes(), llvm::IsaPred<VectorType>))
+    return;
+  if (!touchesTiles(op) && !isa<SimtOp, AtomicAddOp>(op)) {
     e.clone(*op, scalars);
     return;
   }
   llvm::TypeSwitch<Operation *>(op)
       .Case([&](MapOp map) { emitMap(e, prepareMap(map)); })
+      .Case([&](SimtOp simt) {
+        emitSimt(
+            e, simt,
+            llvm::map_to_vector(simt.getInputs(),
+                                [&](Value v) { return getView(v); }),
+            llvm::map_to_vector(simt.getResults(),
+                                [&](Value v) { return getDestination(v); }),
+            scalars, laneTapes);
+      })
+      .Case([&](PushOp push) {
+        Value tile = push.getValue();
+        copy(e, getView(tile),
+             View::of(moveTape(e, tile.getType(), /*pushes=*/true),
+                      getElementTypeOrSelf(tile), getShapeOf(tile)));
+      })
+      .Case([&](PopOp pop) {
+        View result = getDestination(pop);
+        copy(e,
+             View::of(moveTape(e, pop.getType(), /*pushes=*/false),
+                      result.element, result.shape),
+             result);
+      })
       .Case([&](ReduceOp reduce) {
         Source source = getSource(reduce.getSource());
         emitReduce(e, reduce, source, getDestination(reduce), scalars);
@@ -273,9 +299,13 @@ void TileLowering::emitExtract(ExtractOp op) {
 }
 
 void TileLowering::emitAtomicAdd(AtomicAddOp op) {
-  View tile = makeContiguous(e, getView(op.getValue()));
-  Window window = getWindow(op.getArray(), op.getOffsets(), op.getValue());
-  emitLocked(e, [&] { window.add(tile); });
+  Value value = op.getValue();
+  View tile =
+      makeContiguous(e, isTile(value) ? getView(value)
+                                      : View::splat(scalars.lookup(value), {}));
+  Window window = getWindow(op.getArray(), op.getOffsets(), value);
+  awaitTurn(e);
+  window.add(tile);
 }
 
 static SmallVector<Value> getTiles(ValueRange values) {

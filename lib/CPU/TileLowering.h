@@ -5,6 +5,7 @@
 
 #include "Elementwise.h"
 #include "Prefetcher.h"
+#include "RegionVectorizer.h"
 #include "Schedule.h"
 #include "Window.h"
 
@@ -53,6 +54,7 @@ private:
   void assign(ValueRange tiles, ArrayRef<View> targets);
 
   Block &entry;
+  std::optional<LaneTapes> laneTapes;
   /// For the bodies that are being emitted.
   DenseMap<Block *, Prefetcher *> prefetchers;
   /// Where a tile should be computed, when its user has said.

@@ -79,6 +79,27 @@ Expr anyLane(Emitter &e, const Expr &mask) {
   return e.make<vector::ReductionOp>(vector::CombiningKind::OR, *mask);
 }
 
+Value sumLanes(Emitter &e, Value vector) {
+  int64_t width = getWidth(vector);
+  if (width == 1)
+    return vector;
+  auto part = [&](int64_t first, int64_t count) {
+    return sliceLanes(e, vector, first, count);
+  };
+  if (width % 2 != 0)
+    return *(e(sumLanes(e, part(1, width - 1))) + e(part(0, 1)));
+  return sumLanes(e, *(e(part(0, width / 2)) + e(part(width / 2, width / 2))));
+}
+
+void awaitTurn(Emitter &e) { callExternal(e, "tileRtAwaitTurn", {}, {}); }
+
+Value combineAtomically(Emitter &e, memref::AtomicRMWOp op, Value old,
+                        Value operand) {
+  if (op.getKind() == arith::AtomicRMWKind::assign)
+    return operand;
+  return arith::getReductionOp(op.getKind(), e, e.getLoc(), old, operand);
+}
+
 void emitLocked(Emitter &e, function_ref<void()> update) {
   callExternal(e, "tileRtLock", {}, {});
   update();

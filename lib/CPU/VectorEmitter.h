@@ -6,6 +6,7 @@
 #include "TileDialect/CPU/Target.h"
 #include "TileDialect/Codegen/ABI.h"
 #include "TileDialect/IR/TileOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 #include <map>
 
@@ -94,6 +95,14 @@ std::pair<Value, Value> exchangeBlocks(Emitter &e, Value a, Value b,
 /// Whether any lane of a mask is set.
 Expr anyLane(Emitter &e, const Expr &mask);
 
+/// The sum of all lanes, as a vector of one.
+Value sumLanes(Emitter &e, Value vector);
+
+/// Must come before the plain addition that a `tile.atomic_add` becomes.
+void awaitTurn(Emitter &e);
+/// What an atomic update leaves in place of `old`.
+Value combineAtomically(Emitter &e, memref::AtomicRMWOp op, Value old,
+                        Value operand);
 /// Runs `update` under the launch's lock. One lock around plain vector code
 /// beats a compare-and-swap for each element, and serves every type.
 void emitLocked(Emitter &e, function_ref<void()> update);

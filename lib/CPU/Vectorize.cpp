@@ -5,6 +5,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -32,9 +33,17 @@ static bool isCoreOp(Operation *op) {
             complex::ImOp, memref::DimOp>([](auto) { return true; })
       .Default([&](Operation *) {
         if (isa<TileDialect>(op->getDialect()))
-          return true;
+          return !isa<StopGradientOp>(op);
         if (touchesTiles(op) || op->getNumRegions() != 0)
           return false;
+        if (op->getParentOfType<SimtOp>())
+          return isa<arith::ArithDialect, math::MathDialect>(
+                     op->getDialect()) ||
+                 isa<memref::LoadOp, memref::StoreOp, memref::AtomicRMWOp,
+                     cf::AssertOp, ub::PoisonOp, vector::FromElementsOp,
+                     vector::ToElementsOp, vector::ShapeCastOp,
+                     vector::ShuffleOp, vector::BroadcastOp, vector::ExtractOp,
+                     vector::InsertOp, vector::ReductionOp>(op);
         return !isScalarRegion ||
                (isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) &&
                 llvm::all_of(op->getResultTypes(), isScalarType));
@@ -86,9 +95,9 @@ static void vectorize(func::FuncOp function, const cpu::Target &target) {
   Emitter e(function.getLoc(), function.addEntryBlock());
   int64_t bytes = std::max<int64_t>(vectors.arena.getSize(), 1);
   Value arena = callExternal(e, "tileRtScratch", types.back(), e.get(bytes));
-  e.require(!equal(e.make<LLVM::PtrToIntOp>(e.getI64Type(), arena), 0),
-            "not enough memory for the " + Twine(bytes) +
-                " bytes that this kernel's tiles take");
+  requireAddress(e, arena,
+                 "not enough memory for the " + Twine(bytes) +
+                     " bytes that this kernel's tiles take");
   SmallVector<Value> arguments(function.getArguments());
   arguments.push_back(arena);
   func::CallOp::create(e, body, arguments);
@@ -108,8 +117,9 @@ struct VectorizePass : impl::TileCPUVectorizeBase<VectorizePass> {
       return kernel.emitError("run tile-cpu-distribute first");
     for (auto function : llvm::to_vector(module.getOps<func::FuncOp>())) {
       WalkResult needed = function.walk([](Operation *op) {
-        return touchesTiles(op) ? WalkResult::interrupt()
-                                : WalkResult::advance();
+        return touchesTiles(op) || isa<SimtOp, AtomicAddOp>(op)
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
       });
       if (!needed.wasInterrupted())
         continue;

@@ -4,6 +4,8 @@
 #include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Support/DebugStringHelper.h"
+#include "llvm/Support/xxhash.h"
 
 namespace mlir::tile {
 
@@ -152,10 +154,35 @@ Value callExternal(Emitter &e, StringRef name, Type result,
   return result ? call.getResult() : Value();
 }
 
+void requireAddress(Emitter &e, Value address, const Twine &message) {
+  e.require(!equal(e.make<LLVM::PtrToIntOp>(e.getI64Type(), address), 0),
+            message);
+}
+
+Value moveTape(Emitter &e, Type type, bool pushes) {
+  auto tile = dyn_cast<RankedTensorType>(type);
+  int64_t bytes =
+      tile ? tile.getNumElements() * getByteSize(tile.getElementType())
+           : 8 * countWords(type);
+  Value address =
+      callExternal(e, pushes ? "tileRtPush" : "tileRtPop", getPointerType(e),
+                   {e.get(bytes), e.get(llvm::xxh3_64bits(debugString(type)))});
+  requireAddress(e, address,
+                 pushes ? "not enough memory for the tape"
+                        : "the tape does not end in a value of this type");
+  return address;
+}
+
 void propagateFailure(Emitter &e) {
   // The runtime keeps the first message, so this one is never seen.
   e.require(equal(e(callExternal(e, "tileRtFailed", e.getI32Type(), {})), 0),
             "");
+}
+
+tilert::ElementType getRuntimeType(Type type) {
+  // `index` is the one scalar that the runtime has no name for.
+  return tilert::parseElementType(debugString(getElementTypeOrSelf(type)))
+      .value_or(tilert::ElementType::I64);
 }
 
 Value getConstantAddress(Emitter &e, Attribute contents) {

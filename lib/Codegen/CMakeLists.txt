@@ -5,5 +5,5 @@ tile_library(TileCodegen
   FFTPlan.cpp
   LowerAsserts.cpp
   LowerHost.cpp
-  LINK TileIR
+  LINK TileIR TileRuntime
 )

@@ -1,5 +1,6 @@
 #include "TileDialect/Codegen/Emitter.h"
 
+#include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -35,18 +36,23 @@ struct BinaryOperands {
 
   bool isFloat() const { return e && getElementTypeOrSelf(left).isFloat(); }
 
+  bool isComplex() const { return e && isa<ComplexType>(left.getType()); }
+
   template <typename Op, typename... Args>
   Expr make(Args... leading) const {
-    if (isFloat())
+    if (isFloat() || isComplex())
       return e->make<Op>(leading..., left, right);
     return (*e)(e->createOrFold<Op>(leading..., left, right));
   }
 
-  template <typename IntOp, typename FloatOp = IntOp>
+  template <typename IntOp, typename FloatOp = IntOp,
+            typename ComplexOp = IntOp>
   static Expr apply(const Expr &a, const Expr &b, auto fold) {
     BinaryOperands operands(a, b);
     if (!operands.e)
       return fold(a.number.value_or(0), b.number.value_or(0));
+    if (operands.isComplex())
+      return operands.make<ComplexOp>();
     return operands.isFloat() ? operands.make<FloatOp>()
                               : operands.make<IntOp>();
   }
@@ -58,6 +64,8 @@ struct BinaryOperands {
       return arith::applyCmpPredicate(onInts,
                                       APInt(64, a.number.value_or(0), true),
                                       APInt(64, b.number.value_or(0), true));
+    if (operands.isComplex())
+      return operands.make<complex::EqualOp>();
     return operands.isFloat() ? operands.make<arith::CmpFOp>(onFloats)
                               : operands.make<arith::CmpIOp>(onInts);
   }
@@ -71,19 +79,20 @@ using IntTest = arith::CmpIPredicate;
 using FloatTest = arith::CmpFPredicate;
 
 Expr operator+(const Expr &a, const Expr &b) {
-  return BinaryOperands::apply<arith::AddIOp, arith::AddFOp>(a, b, std::plus());
+  return BinaryOperands::apply<arith::AddIOp, arith::AddFOp, complex::AddOp>(
+      a, b, std::plus());
 }
 Expr operator-(const Expr &a, const Expr &b) {
-  return BinaryOperands::apply<arith::SubIOp, arith::SubFOp>(a, b,
-                                                             std::minus());
+  return BinaryOperands::apply<arith::SubIOp, arith::SubFOp, complex::SubOp>(
+      a, b, std::minus());
 }
 Expr operator*(const Expr &a, const Expr &b) {
-  return BinaryOperands::apply<arith::MulIOp, arith::MulFOp>(a, b,
-                                                             std::multiplies());
+  return BinaryOperands::apply<arith::MulIOp, arith::MulFOp, complex::MulOp>(
+      a, b, std::multiplies());
 }
 Expr operator/(const Expr &a, const Expr &b) {
-  return BinaryOperands::apply<arith::DivSIOp, arith::DivFOp>(a, b,
-                                                              std::divides());
+  return BinaryOperands::apply<arith::DivSIOp, arith::DivFOp, complex::DivOp>(
+      a, b, std::divides());
 }
 Expr operator%(const Expr &a, const Expr &b) {
   return BinaryOperands::apply<arith::RemSIOp>(a, b, std::modulus());
@@ -123,6 +132,8 @@ Expr max(const Expr &a, const Expr &b) { return select(a > b, a, b); }
 Expr operator-(const Expr &a) {
   if (a.value && getElementTypeOrSelf(a.value).isFloat())
     return a.emitter->make<arith::NegFOp>(a.value);
+  if (a.value && isa<ComplexType>(a.getType()))
+    return a.emitter->make<complex::NegOp>(a.value);
   return Expr(0) - a;
 }
 
@@ -175,6 +186,10 @@ Value Emitter::get(const Expr &expr, Type type) {
     return expr.value;
   if (!type)
     type = getI64Type();
+  if (auto complex = dyn_cast<ComplexType>(type))
+    return complex::CreateOp::create(*this, type,
+                                     get(expr, complex.getElementType()),
+                                     get(0, complex.getElementType()));
   Type element = getElementTypeOrSelf(type);
   TypedAttr scalar;
   if (element.isFloat()) {

@@ -22,10 +22,13 @@ static Value callOnArrays(Emitter &e, StringRef name, Type result,
 static Value emitAlloc(Emitter &e, MemRefType type,
                        ArrayRef<OpFoldResult> sizes) {
   Value words = allocateWords(e, countWords(type));
-  storeWords(e, e.advance(words, 8),
-             llvm::map_to_vector(sizes, [&](OpFoldResult size) {
-               return e.get(e.toI64(size));
-             }));
+  SmallVector<Value> layout;
+  for (OpFoldResult size : sizes)
+    layout.push_back(e.get(e.toI64(size)));
+  for (int64_t stride : type.getStridesAndOffset().first)
+    layout.push_back(
+        e.get(type.getLayout().isIdentity() ? tilert::kDynamic : stride));
+  storeWords(e, e.advance(words, 8), layout);
   e.require(e(callOnArrays(e, "tileRtAlloc", e.getI32Type(), {words}, type)) >
                 0,
             "not enough memory for this array");
@@ -36,6 +39,41 @@ static void emitFree(Emitter &e, Value array) {
   e.require(e(callExternal(e, "tileRtFree", e.getI32Type(),
                            ArrayLayout(e, array).data)) > 0,
             "this array was not allocated by the program, or is already freed");
+}
+
+static void emitAssertDisjoint(Emitter &e, AssertDisjointOp op) {
+  SmallVector<int64_t> formats;
+  std::string names;
+  for (auto [array, name] :
+       llvm::zip(op.getArrays(), op.getNames().getAsValueRange<StringAttr>())) {
+    formats.append({std::ssize(getShapeOf(array)),
+                    getByteSize(getElementTypeOrSelf(array))});
+    names.append(name.split('\0').first).push_back('\0');
+  }
+  Value holds =
+      callExternal(e, "tileRtAreDisjoint", e.getI32Type(),
+                   {packWords(e, op.getArrays()),
+                    getConstantAddress(e, e.getI64TensorAttr(formats)),
+                    getConstantAddress(e, e.getStringAttr(names)),
+                    e.get(op.getArrays().size()), e.get(op.getWritten())});
+  e.require(e(holds) > 0, "a written array must not share memory, but ");
+}
+
+/// The back ends lower the tapes of tiles and of lanes.
+static void lowerTapeOp(Operation *op) {
+  if (!isa<PushOp, PopOp>(op) || touchesTiles(op) ||
+      op->getParentOfType<SimtOp>())
+    return;
+  Emitter e(op);
+  if (auto push = dyn_cast<PushOp>(op)) {
+    storeWords(e, moveTape(e, push.getValue().getType(), /*pushes=*/true),
+               push.getValue());
+  } else {
+    Type type = op->getResult(0).getType();
+    op->replaceAllUsesWith(
+        loadWords(e, moveTape(e, type, /*pushes=*/false), type));
+  }
+  op->erase();
 }
 
 static void checkLaunch(LaunchOp launch) {
@@ -69,6 +107,12 @@ static void lowerHostOp(Operation *op) {
           emitFree(e, array);
         }
       })
+      .Case([&](EmptyLikeOp empty) {
+        empty.replaceAllUsesWith(
+            emitAlloc(e, empty.getType(),
+                      memref::getMixedSizes(e, e.getLoc(), empty.getModel())));
+      })
+      .Case([&](AssertDisjointOp check) { emitAssertDisjoint(e, check); })
       .Case(
           [&](memref::DeallocOp dealloc) { emitFree(e, dealloc.getMemref()); })
       .Case([&](memref::CopyOp copy) {
@@ -144,13 +188,15 @@ struct LowerHostPass : impl::TileLowerHostBase<LowerHostPass> {
     for (auto host : module.getOps<func::FuncOp>())
       host.walk([&](Operation *op) {
         if (isa<func::CallOp, memref::AllocOp, memref::AllocaOp,
-                memref::DeallocOp, memref::CopyOp, FillOp>(op))
+                memref::DeallocOp, memref::CopyOp, FillOp, EmptyLikeOp,
+                AssertDisjointOp>(op))
           ops.push_back(op);
       });
     llvm::for_each(ops, lowerHostOp);
     for (auto [function, name] : entries)
       addEntryPoint(function, name);
     module.walk(checkLaunch);
+    module.walk(lowerTapeOp);
   }
 };
 } // namespace

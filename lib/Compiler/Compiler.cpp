@@ -12,7 +12,8 @@
 namespace mlir::tile {
 
 /// Makes every function but the entry private, so that unused ones are dropped.
-static LogicalResult selectEntry(ModuleOp module, StringRef name) {
+static LogicalResult selectEntry(ModuleOp module, StringRef name,
+                                 std::optional<GradientRequest> &gradients) {
   auto entry = module.lookupSymbol<FunctionOpInterface>(name);
   if (!entry) {
     InFlightDiagnostic error = emitError(module.getLoc())
@@ -28,6 +29,12 @@ static LogicalResult selectEntry(ModuleOp module, StringRef name) {
            << "@" << name
            << " cannot be an entry point: it must have a body, take arrays and "
               "scalars, and return only scalars";
+  if (gradients) {
+    FailureOr<func::FuncOp> added = addGradientEntry(entry, *gradients);
+    if (failed(added))
+      return failure();
+    entry = *added;
+  }
   for (auto function : module.getOps<FunctionOpInterface>())
     function.setVisibility(function == entry
                                ? SymbolTable::Visibility::Public
@@ -101,7 +108,9 @@ FailureOr<Compilation> compile(ModuleOp module, const CompileOptions &options) {
   if (!target)
     return emitError(UnknownLoc::get(module.getContext()),
                      llvm::toString(target.takeError()));
-  if (!options.entry.empty() && failed(selectEntry(module, options.entry)))
+  std::optional<GradientRequest> gradients = options.gradients;
+  if (!options.entry.empty() &&
+      failed(selectEntry(module, options.entry, gradients)))
     return failure();
   auto run = [&](Stage stage, function_ref<void(OpPassManager &)> build) {
     if (stage > options.stage)
@@ -114,7 +123,7 @@ FailureOr<Compilation> compile(ModuleOp module, const CompileOptions &options) {
 
   if (!run(Stage::Tile, buildFrontEnd))
     return failure();
-  Compilation result{{}, describeEntryPoints(module), *target};
+  Compilation result{{}, describeEntryPoints(module), *target, gradients};
   if (!options.entry.empty() && result.entryPoints.empty())
     return emitError(module.getLoc())
            << "@" << options.entry

@@ -15,13 +15,19 @@ static llvm::Error defineSymbols(orc::LLJIT &jit, const cpu::Target &target) {
   runtime[jit.mangleAndIntern(#function)] =                                    \
       orc::ExecutorSymbolDef::fromPtr(&(function))
   TILE_DEFINE(tileRtAlloc);
+  TILE_DEFINE(tileRtAreDisjoint);
+  TILE_DEFINE(tileRtAwaitTurn);
   TILE_DEFINE(tileRtCopy);
   TILE_DEFINE(tileRtFail);
   TILE_DEFINE(tileRtFailed);
   TILE_DEFINE(tileRtFill);
   TILE_DEFINE(tileRtFree);
+  TILE_DEFINE(tileRtLaneTapes);
   TILE_DEFINE(tileRtLaunch);
+  TILE_DEFINE(tileRtLaunchSums);
   TILE_DEFINE(tileRtLock);
+  TILE_DEFINE(tileRtPop);
+  TILE_DEFINE(tileRtPush);
   TILE_DEFINE(tileRtScratch);
   TILE_DEFINE(tileRtUnlock);
 #undef TILE_DEFINE

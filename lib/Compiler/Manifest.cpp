@@ -1,5 +1,6 @@
 #include "Manifest.h"
 
+#include "TileDialect/Codegen/ABI.h"
 #include "TileDialect/IR/TileOps.h"
 #include "mlir/Support/DebugStringHelper.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -12,10 +13,7 @@ static_assert(tilert::kDynamic == ShapedType::kDynamic);
 static tilert::Parameter describe(Type type) {
   tilert::Parameter parameter;
   parameter.spelling = debugString(type);
-  // `index` is the one scalar that the runtime has no name for.
-  parameter.type =
-      tilert::parseElementType(debugString(getElementTypeOrSelf(type)))
-          .value_or(tilert::ElementType::I64);
+  parameter.type = getRuntimeType(type);
   if (auto array = dyn_cast<MemRefType>(type)) {
     parameter.isArray = true;
     parameter.shape = array.getShape();

@@ -1,5 +1,7 @@
 #include "TileDialect/Compiler/Pipelines.h"
 
+#include "TileDialect/Autodiff/GradientEntry.h"
+#include "TileDialect/Autodiff/Passes.h"
 #include "TileDialect/CPU/Passes.h"
 #include "TileDialect/Codegen/Passes.h"
 #include "TileDialect/IR/TileOps.h"
@@ -31,6 +33,8 @@ namespace mlir::tile {
 
 void buildFrontEnd(OpPassManager &pm) {
   pm.addPass(createTileCheck());
+  pm.addPass(createSymbolDCEPass());
+  pm.addPass(createTileExpandVjp());
   pm.addPass(createTileInline());
   pm.addPass(createSymbolDCEPass());
   pm.addPass(createTileGuard());
@@ -66,6 +70,7 @@ void registerTileDialects(DialectRegistry &registry) {
       .insert<TileDialect, arith::ArithDialect, cf::ControlFlowDialect,
               complex::ComplexDialect, func::FuncDialect, math::MathDialect,
               memref::MemRefDialect, scf::SCFDialect, vector::VectorDialect>();
+  registerDerivativeRules(registry);
   arith::registerConvertArithToLLVMInterface(registry);
   cf::registerConvertControlFlowToLLVMInterface(registry);
   registerConvertComplexToLLVMInterface(registry);
@@ -90,6 +95,7 @@ struct ToLLVMOptions : PassPipelineOptions<ToLLVMOptions> {
 
 void registerTilePasses() {
   tile::registerTransformsPasses();
+  registerAutodiffPasses();
   registerCodegenPasses();
   registerCPUPasses();
   PassPipelineRegistration<ToLLVMOptions>(

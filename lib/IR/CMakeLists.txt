@@ -1,5 +1,6 @@
 tile_library(TileIR
   ComputeOps.cpp
+  GradientOps.cpp
   KernelOps.cpp
   RegionOps.cpp
   ShapeOps.cpp

@@ -1,6 +1,6 @@
-// tile.kernel and tile.launch.
+// tile.kernel, and the ops of host functions.
 
-#include "TileDialect/IR/TileOps.h"
+#include "Verifiers.h"
 #include "mlir/Interfaces/FunctionImplementation.h"
 
 using namespace mlir;
@@ -50,18 +50,41 @@ LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
       symbols.lookupNearestSymbolFrom<KernelOp>(*this, getKernelAttr());
   if (!kernel)
     return emitOpError() << getKernelAttr() << " is not a 'tile.kernel'";
+  return verifyArguments(*this, kernel, getArguments());
+}
+
+LogicalResult tile::verifyArguments(Operation *op, FunctionOpInterface callee,
+                                    ValueRange arguments) {
   auto mismatch = [&] {
-    InFlightDiagnostic error = emitOpError("expected ");
-    error.attachNote(kernel.getLoc()) << "the kernel is here";
+    InFlightDiagnostic error = op->emitOpError("expected ");
+    error.attachNote(callee.getLoc())
+        << (isa<KernelOp>(*callee) ? "the kernel" : "the function")
+        << " is here";
     return error;
   };
-  if (kernel.getNumArguments() != getArguments().size())
-    return mismatch() << kernel.getNumArguments() << " arguments, but got "
-                      << getArguments().size();
+  if (callee.getNumArguments() != arguments.size())
+    return mismatch() << callee.getNumArguments() << " arguments, but got "
+                      << arguments.size();
   for (auto [i, expected, actual] :
-       llvm::enumerate(kernel.getArgumentTypes(), getArguments().getTypes()))
+       llvm::enumerate(callee.getArgumentTypes(), arguments.getTypes()))
     if (expected != actual)
       return mismatch() << "argument " << i << " to be " << expected
                         << ", but got " << actual;
+  return success();
+}
+
+LogicalResult EmptyLikeOp::verify() {
+  Type expected = getModel().getType().clone(getType().getElementType());
+  if (expected != getType())
+    return emitOpError("expected result type ")
+           << expected << ", but got " << getType();
+  return success();
+}
+
+LogicalResult AssertDisjointOp::verify() {
+  if (getNames().size() != getArrays().size() ||
+      getWritten() > getArrays().size())
+    return emitOpError("expected at least ")
+           << getWritten() << " arrays, and a name for each";
   return success();
 }

@@ -1,4 +1,4 @@
-// The ops with a scalar region: tile.map and tile.reduce.
+// The ops with a scalar region: tile.map, tile.reduce and tile.simt.
 
 #include "Verifiers.h"
 #include "mlir/IR/IRMapping.h"
@@ -12,20 +12,25 @@ static SmallVector<Type> getElementTypes(TypeRange tiles) {
                              [](Type t) { return getElementTypeOrSelf(t); });
 }
 
-/// Why `op` is not pure scalar code; empty if it is. Calls are checked when
-/// they are inlined, and the ops within a region one by one.
-static StringRef findScalarCodeFault(Operation *op) {
+/// Why `op` is not scalar code; empty if it is. Calls are checked when they are
+/// inlined, and the ops within a region one by one.
+static StringRef findScalarCodeFault(Operation *op, bool inLanes) {
   if (touchesTiles(op))
     return "uses a tile";
+  if (isa<SimtOp>(op))
+    return "starts lanes";
   if (llvm::any_of(op->getResultTypes(), llvm::IsaPred<BaseMemRefType>))
     return "makes an array";
+  if (inLanes)
+    return isa<PushOp>(op) && isArray(op->getOperand(0)) ? "saves an array"
+                                                         : "";
   if (!isa<CallOpInterface>(op) && op->getNumRegions() == 0 &&
       !isMemoryEffectFree(op))
     return "has side effects";
   return "";
 }
 
-/// Checks the signature of a scalar region, and that it is pure scalar code.
+/// Checks the signature of a scalar region, and the code in it.
 static LogicalResult verifyScalarRegion(Operation *op, Block &body,
                                         TypeRange arguments,
                                         TypeRange results) {
@@ -40,7 +45,7 @@ static LogicalResult verifyScalarRegion(Operation *op, Block &body,
            << results << "), but it yields (" << body.back().getOperandTypes()
            << ")";
   WalkResult walk = body.walk([&](Operation *inner) {
-    StringRef fault = findScalarCodeFault(inner);
+    StringRef fault = findScalarCodeFault(inner, isa<SimtOp>(op));
     if (fault.empty())
       return WalkResult::advance();
     InFlightDiagnostic error = inner->emitOpError(fault);
@@ -202,4 +207,80 @@ LogicalResult ReduceOp::verifyRegions() {
 
 OpFoldResult ReduceOp::fold(FoldAdaptor) {
   return getSource().getType() == getType() ? getSource() : Value();
+}
+
+Type SimtOp::getLaneType(Type tile) {
+  if (!isTileType(tile) || cast<ShapedType>(tile).getRank() == 0)
+    return {};
+  ArrayRef<int64_t> shape = cast<ShapedType>(tile).getShape().drop_back();
+  Type element = getElementTypeOrSelf(tile);
+  if (shape.empty())
+    return element;
+  return isa<ComplexType>(element) ? Type() : VectorType::get(shape, element);
+}
+
+static InFlightDiagnostic explainLaneTile(InFlightDiagnostic error, Type type,
+                                          int64_t lanes) {
+  return std::move(error) << "expected a tile whose last axis has the " << lanes
+                          << " lanes, and is its only one if it is complex, "
+                             "but got "
+                          << type;
+}
+
+ParseResult SimtOp::parse(OpAsmParser &parser, OperationState &result) {
+  SmallVector<OpAsmParser::Argument> arguments;
+  SmallVector<OpAsmParser::UnresolvedOperand> inputs;
+  OpAsmParser::Argument lane;
+  int64_t lanes = 0;
+  FunctionType type;
+  SMLoc loc = parser.getCurrentLocation();
+  if (parser.parseInteger(lanes) || parser.parseArgument(lane) ||
+      parser.parseAssignmentList(arguments, inputs) ||
+      parser.parseOptionalAttrDict(result.attributes) ||
+      parser.parseColonType(type) ||
+      parser.resolveOperands(inputs, type.getInputs(), loc, result.operands))
+    return failure();
+  result.getOrAddProperties<Properties>().lanes =
+      parser.getBuilder().getI64IntegerAttr(lanes);
+  result.addTypes(type.getResults());
+  for (auto [argument, input] : llvm::zip(arguments, type.getInputs()))
+    if (!(argument.type = getLaneType(input)))
+      return explainLaneTile(parser.emitError(loc), input, lanes);
+  lane.type = parser.getBuilder().getIndexType();
+  arguments.insert(arguments.begin(), lane);
+  return parser.parseRegion(*result.addRegion(), arguments);
+}
+
+void SimtOp::print(OpAsmPrinter &printer) {
+  printer << " " << getLanes() << " " << getLane() << " (";
+  llvm::interleaveComma(
+      llvm::zip(getBody()->getArguments().drop_front(), getInputs()), printer,
+      [&](auto pair) {
+        printer << std::get<0>(pair) << " = " << std::get<1>(pair);
+      });
+  printer << ")";
+  printer.printOptionalAttrDict((*this)->getAttrs(),
+                                getLanesAttrName().strref());
+  printer << " : ";
+  printer.printFunctionalType(*this);
+  printer << " ";
+  printer.printRegion(getRegion(), /*printEntryBlockArgs=*/false);
+}
+
+LogicalResult SimtOp::verify() {
+  int64_t lanes = getLanes();
+  for (TypeRange types : {TypeRange(getInputs()), TypeRange(getResults())})
+    for (Type type : types)
+      if (!getLaneType(type) ||
+          cast<ShapedType>(type).getShape().back() != lanes)
+        return explainLaneTile(emitOpError(), type, lanes);
+  return success();
+}
+
+LogicalResult SimtOp::verifyRegions() {
+  SmallVector<Type> arguments{IndexType::get(getContext())};
+  llvm::append_range(arguments,
+                     llvm::map_range(getOperandTypes(), getLaneType));
+  return verifyScalarRegion(*this, *getBody(), arguments,
+                            llvm::map_to_vector(getResultTypes(), getLaneType));
 }

@@ -56,6 +56,23 @@ static void printCombiner(OpAsmPrinter &printer, Operation *, Region &region,
   printer.printRegion(region, /*printEntryBlockArgs=*/false);
 }
 
+/// An array type that differs from `model` only in the element type given.
+static ParseResult parseElementType(OpAsmParser &parser, Type model,
+                                    Type &result) {
+  SMLoc loc = parser.getCurrentLocation();
+  if (parser.parseType(result))
+    return failure();
+  if (!isArrayType(model) || !isScalarType(result))
+    return parser.emitError(loc, "expected an array type and a scalar type");
+  result = cast<MemRefType>(model).clone(result);
+  return success();
+}
+
+static void printElementType(OpAsmPrinter &printer, Operation *, Type,
+                             Type result) {
+  printer << getElementTypeOrSelf(result);
+}
+
 #include "TileDialect/IR/TileDialect.cpp.inc"
 #include "TileDialect/IR/TileEnums.cpp.inc"
 

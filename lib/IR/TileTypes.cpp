@@ -26,6 +26,19 @@ bool isArrayType(Type type) {
          !memref.getMemorySpace();
 }
 
+int64_t getBroadcastSource(ArrayRef<int64_t> position,
+                           ArrayRef<int64_t> shape) {
+  int64_t number = 0;
+  for (auto [extent, index] :
+       llvm::zip(shape, position.take_back(shape.size())))
+    number = number * extent + index % extent;
+  return number;
+}
+
+Type getGradientType(Type argument) {
+  return isScalarType(argument) ? MemRefType::get({}, argument) : argument;
+}
+
 Type getPartType(Type scalar) {
   auto complex = dyn_cast<ComplexType>(scalar);
   return complex ? complex.getElementType() : scalar;

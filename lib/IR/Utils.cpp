@@ -67,8 +67,8 @@ Value createConversion(OpBuilder &b, Location loc, Value value, Type to,
                             to, isUnsigned);
   };
   Type type = to;
-  if (auto vector = dyn_cast<VectorType>(value.getType()))
-    type = vector.clone(to);
+  if (auto shaped = dyn_cast<ShapedType>(value.getType()))
+    type = shaped.clone(to);
   if (from.isIndex() || to.isIndex()) {
     if (!from.isInteger(64) && !to.isInteger(64))
       return via(b.getI64Type());

@@ -39,6 +39,10 @@ inline LogicalResult verifyAxes(Operation *op, ArrayRef<int64_t> axes,
   return success();
 }
 
+/// Checks that `op` passes exactly the types that `callee` takes.
+LogicalResult verifyArguments(Operation *op, FunctionOpInterface callee,
+                              ValueRange arguments);
+
 } // namespace mlir::tile
 
 #endif

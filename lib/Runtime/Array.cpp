@@ -84,6 +84,42 @@ std::optional<int64_t> countBytes(std::span<const int64_t> shape,
   return std::ranges::count(shape, 0) ? 0 : bytes;
 }
 
+std::optional<Placement> placeAxes(std::span<const int64_t> shape,
+                                   std::span<int64_t> strides) {
+  Placement placement{1, 0};
+  for (bool chooses : {false, true})
+    for (size_t axis = shape.size(); axis-- > 0;) {
+      if ((strides[axis] == kDynamic) != chooses)
+        continue;
+      if (chooses)
+        strides[axis] = placement.size;
+      int64_t reach = 0;
+      if (__builtin_mul_overflow(std::abs(strides[axis]),
+                                 std::max<int64_t>(shape[axis] - 1, 0),
+                                 &reach) ||
+          __builtin_add_overflow(placement.size, reach, &placement.size))
+        return std::nullopt;
+      placement.origin += strides[axis] < 0 ? reach : 0;
+    }
+  return std::ranges::count(shape, 0) ? Placement{0, 0} : placement;
+}
+
+bool overlapsItself(std::span<const int64_t> shape,
+                    std::span<const int64_t> strides) {
+  if (std::ranges::count(shape, 0))
+    return false;
+  // Each axis must step past all that the axes with smaller strides reach.
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    int64_t reach = 0;
+    for (size_t other = 0; other < shape.size(); ++other)
+      if (other != axis && std::abs(strides[other]) <= std::abs(strides[axis]))
+        reach += (shape[other] - 1) * std::abs(strides[other]);
+    if (shape[axis] > 1 && std::abs(strides[axis]) <= reach)
+      return true;
+  }
+  return false;
+}
+
 template <int64_t Bytes>
 static void copyAxes(Strided to, Strided from, std::span<const int64_t> shape) {
   if (shape.empty()) {
@@ -102,8 +138,11 @@ static void copyAxes(Strided to, Strided from, std::span<const int64_t> shape) {
     std::memcpy(to.data, from.data, count * Bytes);
   } else if (toStep == Bytes && fromStep == 0) {
     using Element = std::array<std::byte, Bytes>;
-    std::fill_n(reinterpret_cast<Element *>(to.data), count,
-                Element(*reinterpret_cast<Element *>(from.data)));
+    Element value = *reinterpret_cast<Element *>(from.data);
+    if (value == Element())
+      std::memset(to.data, 0, count * Bytes);
+    else
+      std::fill_n(reinterpret_cast<Element *>(to.data), count, value);
   } else {
     for (int64_t i = 0; i < count; ++i)
       std::memcpy(to.data + i * toStep, from.data + i * fromStep, Bytes);

@@ -5,5 +5,8 @@ add_library(TileRuntime SHARED
   EntryPoint.cpp
   HostArrays.cpp
   Launch.cpp
+  PackedArray.cpp
+  Sums.cpp
+  Tape.cpp
 )
 target_link_libraries(TileRuntime PRIVATE TBB::tbb)

@@ -14,7 +14,11 @@ const char *tileRtCall(TileEntry entry, int64_t *words, int32_t threads) {
   call.threads = threads;
   tilert::CallScope scope(call);
   entry(words);
-  return call.error;
+  if (call.detail.empty())
+    return call.error;
+  thread_local std::string message;
+  message = call.error.load() + call.detail;
+  return message.c_str();
 }
 
 void tileRtFail(const char *message) {

@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cstddef>
 #include <memory>
+#include <string>
 #include <unordered_map>
 #include <utility>
 
@@ -20,24 +21,38 @@ struct Call {
   int threads = 0;
   /// The first error; it points into the module's constants.
   std::atomic<const char *> error = nullptr;
+  /// Goes after the error.
+  std::string detail;
   /// Whether more than one thread may be running blocks.
   bool isParallel = false;
+  /// Whether blocks must wait for all earlier ones before an atomic update.
+  bool takesTurns = false;
+  /// The number of blocks that are done, if they take turns.
+  alignas(64) std::atomic<int64_t> turn = 0;
   /// Its own cache line, since blocks contend for it.
   alignas(64) tbb::spin_mutex atomics;
   std::unordered_map<void *, std::shared_ptr<std::byte>> allocations;
 };
 
-/// Makes a call the current one of this thread, for a scope.
+/// The bytes in use on this thread's tape.
+size_t &getTapeHeight();
+
+/// Makes a call the current one of this thread, for a scope. Whatever the scope
+/// leaves on the tape, as it does when it fails, is dropped.
 class CallScope {
 public:
   explicit CallScope(Call &call)
       : previous(std::exchange(Call::current(), &call)) {}
-  ~CallScope() { Call::current() = previous; }
+  ~CallScope() {
+    Call::current() = previous;
+    getTapeHeight() = tapeHeight;
+  }
   CallScope(const CallScope &) = delete;
   CallScope &operator=(const CallScope &) = delete;
 
 private:
   Call *previous;
+  size_t tapeHeight = getTapeHeight();
 };
 
 } // namespace tilert

@@ -1,35 +1,14 @@
 // The array operations of host functions.
 
 #include "Call.h"
+#include "PackedArray.h"
 #include "TileDialect/Runtime/ABI.h"
-#include "TileDialect/Runtime/Array.h"
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 
 using namespace tilert;
-
-namespace {
-/// An array as argument words hold it.
-struct PackedArray : Strided {
-  PackedArray(const int64_t *words, int64_t rank)
-      : Strided{std::bit_cast<std::byte *>(words[0]),
-                {words + 1 + rank, static_cast<size_t>(rank)}},
-        shape(words + 1, rank) {}
-
-  /// The first byte of a non-empty array, and the one past its last.
-  std::pair<std::byte *, std::byte *> getBounds(int64_t elementBytes) const {
-    std::pair bounds(data, data + elementBytes);
-    for (size_t axis = 0; axis < shape.size(); ++axis) {
-      int64_t reach = (shape[axis] - 1) * strides[axis] * elementBytes;
-      (reach < 0 ? bounds.first : bounds.second) += reach;
-    }
-    return bounds;
-  }
-
-  std::span<const int64_t> shape;
-};
-} // namespace
 
 static std::shared_ptr<std::byte> allocate(std::span<const int64_t> shape,
                                            int64_t elementBytes) {
@@ -39,12 +18,15 @@ static std::shared_ptr<std::byte> allocate(std::span<const int64_t> shape,
 
 int32_t tileRtAlloc(int64_t *array, int64_t rank, int64_t elementBytes) {
   std::span<const int64_t> shape(array + 1, rank);
-  std::shared_ptr<std::byte> memory = allocate(shape, elementBytes);
+  std::optional<Placement> placement =
+      placeAxes(shape, {array + 1 + rank, shape.size()});
+  std::shared_ptr<std::byte> memory =
+      placement ? allocate({&placement->size, 1}, elementBytes) : nullptr;
   if (!memory)
     return 0;
-  array[0] = std::bit_cast<int64_t>(memory.get());
-  std::ranges::copy(getRowMajorStrides(shape), array + 1 + rank);
-  Call::current()->allocations.emplace(memory.get(), memory);
+  std::byte *first = memory.get() + placement->origin * elementBytes;
+  array[0] = std::bit_cast<int64_t>(first);
+  Call::current()->allocations.emplace(first, memory);
   return 1;
 }
 
@@ -54,13 +36,9 @@ int32_t tileRtFree(void *data) {
 
 int32_t tileRtCopy(const int64_t *to, const int64_t *from, int64_t rank,
                    int64_t elementBytes) {
-  PackedArray target(to, rank);
-  PackedArray source(from, rank);
-  if (std::ranges::count(target.shape, 0))
-    return 1;
-  auto [targetBegin, targetEnd] = target.getBounds(elementBytes);
-  auto [sourceBegin, sourceEnd] = source.getBounds(elementBytes);
-  if (targetEnd <= sourceBegin || sourceEnd <= targetBegin) {
+  PackedArray target(to, rank, elementBytes);
+  PackedArray source(from, rank, elementBytes);
+  if (!target.mayOverlap(source)) {
     copyElements(target, source, target.shape, elementBytes);
     return 1;
   }
@@ -74,9 +52,32 @@ int32_t tileRtCopy(const int64_t *to, const int64_t *from, int64_t rank,
   return 1;
 }
 
+int32_t tileRtAreDisjoint(const int64_t *words, const int64_t *formats,
+                          const char *names, int64_t count, int64_t written) {
+  std::vector<std::pair<PackedArray, const char *>> arrays;
+  arrays.reserve(count);
+  for (int64_t i = 0; i < count; ++i) {
+    arrays.emplace_back(PackedArray(words, formats[2 * i], formats[2 * i + 1]),
+                        names);
+    words += 1 + 2 * formats[2 * i];
+    names += std::strlen(names) + 1;
+  }
+  for (int64_t i = 0; i < written; ++i)
+    for (int64_t j = i; j < count; ++j) {
+      const auto &[array, name] = arrays[i];
+      if (i == j ? !overlapsItself(array.shape, array.strides)
+                 : !array.mayOverlap(arrays[j].first))
+        continue;
+      Call::current()->detail = std::string(name) + " overlaps " +
+                                (i == j ? "itself" : arrays[j].second);
+      return 0;
+    }
+  return 1;
+}
+
 void tileRtFill(const int64_t *array, const void *value, int64_t rank,
                 int64_t elementBytes) {
-  PackedArray target(array, rank);
+  PackedArray target(array, rank, elementBytes);
   std::vector<int64_t> zeros(rank);
   copyElements(target,
                {static_cast<std::byte *>(const_cast<void *>(value)), zeros},

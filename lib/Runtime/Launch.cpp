@@ -1,7 +1,8 @@
 // Runs the blocks of a grid on oneTBB's threads.
 
+#include "Launch.h"
+
 #include "Call.h"
-#include "TileDialect/Runtime/ABI.h"
 #include "TileDialect/Runtime/Array.h"
 
 #include <tbb/info.h>
@@ -10,6 +11,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <thread>
 
 using tilert::Call;
 
@@ -24,32 +26,75 @@ static tbb::task_arena &getThreadPool(int threads) {
   return *pool;
 }
 
-void tileRtLaunch(TileBlocks run, const int64_t *words, int64_t blocks,
-                  int64_t cost) {
-  static const int cores = tbb::info::default_concurrency();
-  Call &call = *Call::current();
-  int threads = call.threads > 0 ? std::min(call.threads, cores) : cores;
-  int64_t grain = std::max<int64_t>(kLeastShare / cost, 1);
-  if (threads == 1 || blocks < 2 * grain) {
-    if (blocks > 0)
-      run(words, 0, blocks);
-    return;
-  }
+/// The first of the blocks that this thread is running, if they take turns.
+static thread_local int64_t firstBlock = 0;
 
+int64_t tilert::getLeastBlocks(int64_t cost) {
+  return std::max<int64_t>(kLeastShare / cost, 1);
+}
+
+/// The threads that the current call may use.
+static int getThreadLimit() {
+  static const int cores = tbb::info::default_concurrency();
+  int wanted = Call::current()->threads;
+  return wanted > 0 ? std::min(wanted, cores) : cores;
+}
+
+int64_t tilert::countThreads(int64_t blocks, int64_t cost) {
+  return std::clamp<int64_t>(blocks / getLeastBlocks(cost), 1,
+                             getThreadLimit());
+}
+
+void tilert::shareRanges(int64_t count, int64_t grain, const RangeBody &body) {
   // Threads steal ranges, so the launch never waits for one that has not
   // started, as it would at an OpenMP barrier. Long ranges let neighbouring
   // blocks share what they have packed.
-  grain = std::max(grain, blocks / (int64_t{8} * threads));
+  Call &call = *Call::current();
+  int threads = getThreadLimit();
+  grain = std::max(grain, count / (int64_t{8} * threads));
   call.isParallel = true;
   getThreadPool(threads).execute([&] {
-    tbb::parallel_for(tbb::blocked_range<int64_t>(0, blocks, grain),
+    tbb::parallel_for(tbb::blocked_range<int64_t>(0, count, grain),
                       [&](const tbb::blocked_range<int64_t> &range) {
-                        tilert::CallScope scope(call);
+                        CallScope scope(call);
                         if (!call.error)
-                          run(words, range.begin(), range.end());
+                          body(range.begin(), range.end());
                       });
   });
   call.isParallel = false;
+}
+
+void tilert::runInTurns(TileBlocks run, const int64_t *words, int64_t blocks,
+                        int64_t threads) {
+  // Blocks are claimed in order by running threads, so each wait ends.
+  Call &call = *Call::current();
+  std::atomic<int64_t> next = 0;
+  call.turn = 0;
+  call.takesTurns = true;
+  shareRanges(threads, 1, [&](int64_t, int64_t) {
+    while (!call.error && (firstBlock = next++) < blocks) {
+      run(words, firstBlock, firstBlock + 1);
+      tileRtAwaitTurn();
+      ++call.turn;
+    }
+  });
+  call.takesTurns = false;
+}
+
+void tileRtAwaitTurn() {
+  if (Call *call = Call::current(); call->takesTurns)
+    while (call->turn != firstBlock)
+      std::this_thread::yield();
+}
+
+void tileRtLaunch(TileBlocks run, const int64_t *words, int64_t blocks,
+                  int64_t cost) {
+  if (tilert::countThreads(blocks, cost) > 1)
+    tilert::shareRanges(
+        blocks, tilert::getLeastBlocks(cost),
+        [&](int64_t begin, int64_t end) { run(words, begin, end); });
+  else if (blocks > 0)
+    run(words, 0, blocks);
 }
 
 void *tileRtScratch(int64_t bytes) {
@@ -64,6 +109,7 @@ void *tileRtScratch(int64_t bytes) {
 }
 
 void tileRtLock() {
+  tileRtAwaitTurn();
   if (Call *call = Call::current(); call->isParallel)
     call->atomics.lock();
 }

@@ -1,10 +1,12 @@
 #include "TileDialect/IR/TileOps.h"
 #include "TileDialect/Transforms/Passes.h"
+#include "TileDialect/Transforms/Steps.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::tile {
@@ -13,6 +15,7 @@ namespace mlir::tile {
 
 static constexpr int64_t kMaxTileElements = int64_t{1} << 24;
 static constexpr int64_t kMaxRank = 8;
+static constexpr int64_t kMaxVectorElements = 1024;
 
 static InFlightDiagnostic refuse(Operation *op) {
   return op->emitError("cannot lower '") << op->getName() << "'";
@@ -21,6 +24,15 @@ static InFlightDiagnostic refuse(Operation *op) {
 static LogicalResult checkType(Operation *op, Type type) {
   if (isScalarType(type))
     return success();
+  if (auto vector = dyn_cast<VectorType>(type);
+      vector && isScalarType(vector.getElementType()) && !vector.isScalable() &&
+      vector.getRank() > 0) {
+    if (countElements(vector.getShape()).value_or(INT64_MAX) <=
+        kMaxVectorElements)
+      return success();
+    return refuse(op) << ": " << type << " is past the limit of "
+                      << kMaxVectorElements << " elements in a lane's vector";
+  }
   auto tile = dyn_cast<RankedTensorType>(type);
   if (!isArrayType(type) && (!isTileType(type) || tile.getEncoding()))
     return refuse(op) << ": " << type << " is not a scalar, a tile or an array";
@@ -43,7 +55,9 @@ static bool isSupported(Operation *op) {
              memref::CollapseShapeOp, memref::CopyOp, memref::DeallocOp,
              memref::DimOp, memref::ExpandShapeOp, memref::GetGlobalOp,
              memref::GlobalOp, memref::LoadOp, memref::RankOp, memref::StoreOp,
-             memref::SubViewOp, memref::TransposeOp>(op);
+             memref::SubViewOp, memref::TransposeOp, vector::FromElementsOp,
+             vector::ExtractOp, vector::InsertOp, vector::BroadcastOp,
+             vector::ReductionOp>(op);
 }
 
 /// Says what is wrong with this form of `op`; empty if nothing is.
@@ -78,9 +92,17 @@ static StringRef findUnsupportedForm(Operation *op,
                       "the callee has no body");
       })
       .Case([&](arith::ConstantOp constant) {
-        return unless(!isTile(constant) ||
+        return unless(!isa<ShapedType>(constant.getType()) ||
                           isa<DenseElementsAttr>(constant.getValue()),
                       "a constant tile must be written as dense<...>");
+      })
+      .Case<vector::ExtractOp, vector::InsertOp>([&](auto access) {
+        return unless(!llvm::is_contained(access.getStaticPosition(), -1),
+                      "a position must not be negative");
+      })
+      .Case([&](SimtOp simt) {
+        return unless(simt.getLanes() <= kMaxTileElements,
+                      "it has more lanes than a tile can have elements");
       })
       .Case([&](arith::TruncFOp trunc) {
         return unless(!trunc.getRoundingmode(),
@@ -117,22 +139,28 @@ static LogicalResult checkOp(Operation *op, SymbolTableCollection &symbols) {
       types, [&](Type type) { return succeeded(checkType(op, type)); }));
 }
 
+LogicalResult checkSupported(ModuleOp module) {
+  SymbolTableCollection symbols;
+  bool isFine = true;
+  // Stopping at the first fault means that operands are always well typed.
+  for (Operation &top : module.getOps()) {
+    if (!isa<SymbolOpInterface>(top)) {
+      refuse(&top) << ": it is outside any function";
+      isFine = false;
+      continue;
+    }
+    WalkResult walk = top.walk<WalkOrder::PreOrder>(
+        [&](Operation *op) { return WalkResult(checkOp(op, symbols)); });
+    isFine &= !walk.wasInterrupted();
+  }
+  return success(isFine);
+}
+
 namespace {
 struct CheckPass : impl::TileCheckBase<CheckPass> {
   void runOnOperation() override {
-    SymbolTableCollection symbols;
-    // Stopping at the first fault means that operands are always well typed.
-    for (Operation &top : getOperation().getOps()) {
-      if (!isa<SymbolOpInterface>(top)) {
-        refuse(&top) << ": it is outside any function";
-        signalPassFailure();
-      } else if (top.walk<WalkOrder::PreOrder>([&](Operation *op) {
-                      return WalkResult(checkOp(op, symbols));
-                    })
-                     .wasInterrupted()) {
-        signalPassFailure();
-      }
-    }
+    if (failed(checkSupported(getOperation())))
+      signalPassFailure();
     markAllAnalysesPreserved();
   }
 };

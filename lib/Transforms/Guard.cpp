@@ -6,6 +6,7 @@
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::tile {
@@ -22,6 +23,21 @@ static void guardAccess(Emitter &e, Operation *op, Value array,
     e.require(below(e.toI64(index), getSize(e, array, axis)),
               op->getName().getStringRef() + " is outside its array on axis " +
                   Twine(axis));
+}
+
+static void guardPosition(Emitter &e, Operation *op, Value vector,
+                          ArrayRef<int64_t> position,
+                          MutableOperandRange dynamic) {
+  OpOperand *next = dynamic.begin();
+  for (auto [known, extent] : llvm::zip(position, getShapeOf(vector))) {
+    if (ShapedType::isStatic(known))
+      continue;
+    Expr inside = below(e(next->get()), extent);
+    e.require(inside, op->getName().getStringRef() + " is outside its vector");
+    // Folding must not meet such a position either.
+    next->set(*select(inside, e(next->get()), 0));
+    ++next;
+  }
 }
 
 static void guardSubView(Emitter &e, memref::SubViewOp op) {
@@ -181,6 +197,14 @@ static void guardOp(Emitter &e, Operation *op) {
           [&](auto access) {
             guardAccess(e, op, access.getMemref(), access.getIndices());
           })
+      .Case([&](vector::ExtractOp extract) {
+        guardPosition(e, op, extract.getSource(), extract.getStaticPosition(),
+                      extract.getDynamicPositionMutable());
+      })
+      .Case([&](vector::InsertOp insert) {
+        guardPosition(e, op, insert, insert.getStaticPosition(),
+                      insert.getDynamicPositionMutable());
+      })
       .Case([&](memref::SubViewOp view) { guardSubView(e, view); })
       .Case([&](memref::CastOp cast) { guardCast(e, cast); })
       .Case([&](memref::CollapseShapeOp view) { guardCollapse(e, view); })

@@ -3,7 +3,9 @@
 #include "TileDialect/Codegen/FFTPlan.h"
 #include "TileDialect/IR/TileOps.h"
 #include "TileDialect/Transforms/Passes.h"
+#include "TileDialect/Transforms/Steps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/SCF/Transforms/Transforms.h"
 #include "mlir/IR/IRMapping.h"
@@ -142,18 +144,34 @@ static void inlineRegion(IRRewriter &rewriter, Operation *op) {
   rewriter.eraseOp(yield);
 }
 
-static LogicalResult normalize(IRRewriter &rewriter, Operation *op) {
-  rewriter.setInsertionPoint(op);
-  if (auto forall = dyn_cast<scf::ForallOp>(op))
-    return scf::forallToForLoop(rewriter, forall);
-  if (auto parallel = dyn_cast<scf::ParallelOp>(op)) {
-    if (failed(scf::parallelForToNestedFors(rewriter, parallel)))
+LogicalResult normalizeControlFlow(Operation *root) {
+  IRRewriter rewriter(root->getContext());
+  WalkResult walk = root->walk([&](Operation *op) -> WalkResult {
+    rewriter.setInsertionPoint(op);
+    if (auto forall = dyn_cast<scf::ForallOp>(op))
+      return scf::forallToForLoop(rewriter, forall);
+    if (auto parallel = dyn_cast<scf::ParallelOp>(op);
+        parallel && failed(scf::parallelForToNestedFors(rewriter, parallel)))
       return op->emitError(
           "cannot lower a reducing 'scf.parallel'; use scf.for");
     return success();
-  }
+  });
+  root->walk([&](Operation *op) {
+    rewriter.setInsertionPoint(op);
+    auto cases = dyn_cast<scf::IndexSwitchOp>(op);
+    if (cases && !cases.getCases().empty())
+      convertToBranches(rewriter, cases);
+    else if (cases ||
+             (isa<scf::ExecuteRegionOp>(op) && op->getRegion(0).hasOneBlock()))
+      inlineRegion(rewriter, op);
+  });
+  return failure(walk.wasInterrupted());
+}
+
+static void normalize(IRRewriter &rewriter, Operation *op) {
+  rewriter.setInsertionPoint(op);
   if (convertToMap(rewriter, op))
-    return success();
+    return;
   llvm::TypeSwitch<Operation *>(op)
       .Case([&](MatmulOp matmul) {
         if (isa<ComplexType>(matmul.getType().getElementType()))
@@ -163,27 +181,28 @@ static LogicalResult normalize(IRRewriter &rewriter, Operation *op) {
         if (!hasSmallFactors(fft.getLength()))
           expandBluestein(rewriter, fft);
       })
-      .Case([&](scf::IndexSwitchOp cases) {
-        if (cases.getCases().empty())
-          inlineRegion(rewriter, op);
-        else
-          convertToBranches(rewriter, cases);
+      .Case([&](StopGradientOp stop) {
+        rewriter.replaceOp(stop, stop.getSource());
       })
-      .Case([&](scf::ExecuteRegionOp execute) {
-        if (execute.getRegion().hasOneBlock())
-          inlineRegion(rewriter, op);
+      .Case([&](memref::AtomicRMWOp atomic) {
+        bool adds = atomic.getKind() == arith::AtomicRMWKind::addf ||
+                    atomic.getKind() == arith::AtomicRMWKind::addi;
+        if (!adds || !op->use_empty() || !op->getParentOfType<KernelOp>())
+          return;
+        AtomicAddOp::create(rewriter, op->getLoc(), atomic.getValue(),
+                            atomic.getMemref(), atomic.getIndices());
+        rewriter.eraseOp(op);
       });
-  return success();
 }
 
 namespace {
 struct NormalizePass : impl::TileNormalizeBase<NormalizePass> {
   void runOnOperation() override {
     IRRewriter rewriter(&getContext());
-    WalkResult walk = getOperation().walk(
-        [&](Operation *op) { return WalkResult(normalize(rewriter, op)); });
-    if (walk.wasInterrupted() ||
-        failed(expandComplexArithmetic(getOperation())))
+    if (failed(normalizeControlFlow(getOperation())))
+      return signalPassFailure();
+    getOperation().walk([&](Operation *op) { normalize(rewriter, op); });
+    if (failed(expandComplexArithmetic(getOperation())))
       signalPassFailure();
   }
 };

@@ -116,8 +116,8 @@ def failure(program, *arguments, options=()):
     return done.stderr
 
 
-def compute(body, inputs, outputs, prelude="", options=()):
-    """Runs `body` in one block.
+def wrap(body, inputs, outputs, prelude=""):
+    """A kernel that runs `body` in one block, and its arguments.
 
     It finds the inputs in the tiles %a, %b, ..., of types !a, !b, ..., and leaves the outputs,
     which are given as (shape, element type), in %r0, %r1, ..., of types !r0, !r1, ....
@@ -137,8 +137,13 @@ def compute(body, inputs, outputs, prelude="", options=()):
     lines += [body]
     lines += [f"tile.store %{n}, {place(n)} : !{n}, {memref(a)}" for n, a in results.items()]
     lines += ["tile.return", "}"]
-    after = run("\n".join(lines), *everything.values(), grid="1", options=options)
-    return after[len(inputs) :]
+    return "\n".join(lines), list(everything.values())
+
+
+def compute(body, inputs, outputs, prelude="", options=()):
+    """The outputs of the kernel that `wrap` makes."""
+    program, arguments = wrap(body, inputs, outputs, prelude)
+    return run(program, *arguments, grid="1", options=options)[len(inputs) :]
 
 
 def example(name):

@@ -378,5 +378,5 @@ func.func @f(%t: tensor<4xf32>) {
 }
 
 // -----
-// expected-error @+1 {{expects parent op to be one of 'tile.map, tile.reduce'}}
+// expected-error @+1 {{expects parent op to be one of 'tile.map, tile.reduce, tile.simt'}}
 func.func @f() { tile.yield }

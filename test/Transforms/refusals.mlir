@@ -100,7 +100,7 @@ tile.kernel @k(%t: f32) {
 
 // -----
 func.func private @again() {
-  // expected-error @+1 {{is recursive, which kernels do not allow}}
+  // expected-error @+1 {{is recursive, which kernels and differentiated functions do not allow}}
   call @again() : () -> ()
   return
 }

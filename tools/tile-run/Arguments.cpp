@@ -29,6 +29,25 @@ static void fillRandom(const Array &array, uint64_t seed) {
   }
 }
 
+/// `value` is a number or `random`.
+static llvm::Expected<Data> makeFilled(StringRef value, ElementType type,
+                                       const std::vector<int64_t> &shape,
+                                       uint64_t seed) {
+  std::array<std::byte, 16> element{};
+  if (value != "random")
+    if (llvm::Error error = parseElement(value, type, element.data()))
+      return error;
+  llvm::Expected<Array> array = allocate(type, shape);
+  if (!array)
+    return array.takeError();
+  if (value == "random")
+    fillRandom(*array, seed);
+  else
+    array->copyFrom(
+        {type, shape, std::vector<int64_t>(shape.size()), element.data(), {}});
+  return Data{*array};
+}
+
 /// `SHAPExTYPE=NUMBER` or `SHAPExTYPE=random`.
 static llvm::Expected<Data> parseFilled(StringRef text, uint64_t seed) {
   auto [spelling, value] = text.split('=');
@@ -46,19 +65,7 @@ static llvm::Expected<Data> parseFilled(StringRef text, uint64_t seed) {
                      "' is neither a file nor an array such as 4x8xf32=0; the "
                      "types are i1, i8, i16, i32, i64, f16, bf16, f32, f64, "
                      "complex<f32> and complex<f64>");
-  std::array<std::byte, 16> element{};
-  if (value != "random")
-    if (llvm::Error error = parseElement(value, *type, element.data()))
-      return error;
-  llvm::Expected<Array> array = allocate(*type, shape);
-  if (!array)
-    return array.takeError();
-  if (value == "random")
-    fillRandom(*array, seed);
-  else
-    array->copyFrom(
-        {*type, shape, std::vector<int64_t>(shape.size()), element.data(), {}});
-  return Data{*array};
+  return makeFilled(value, *type, shape, seed);
 }
 
 llvm::Expected<Data> parseArgument(StringRef text,
@@ -86,41 +93,39 @@ llvm::Expected<Data> parseArgument(StringRef text,
   return Data{*scalar};
 }
 
+llvm::Expected<Data> parseLike(StringRef text, ElementType type,
+                               const std::vector<int64_t> &shape,
+                               uint64_t seed) {
+  std::array<std::byte, 16> unused{};
+  if (text == "random" || !llvm::errorToBool(parseElement(
+                              text, ElementType::ComplexF64, unused.data())))
+    return makeFilled(text, type, shape, seed);
+  llvm::Expected<Data> data = readNpy(text, type);
+  if (data && (data->array.type != type || data->array.shape != shape))
+    return makeError("expected " +
+                     Array{type, shape, {}, nullptr, {}}.describe() +
+                     ", but the file holds " + data->array.describe());
+  return data;
+}
+
 llvm::Expected<Array> arrangeFor(const Array &array,
                                  const tilert::Parameter &parameter) {
   if (!parameter.strides || !parameter.findMismatch(array) ||
       array.type != parameter.type ||
       array.shape.size() != parameter.shape.size())
     return array;
-  // Place the axes from the smallest static stride up, and then the others. If
-  // elements would share memory, the array goes on as it is, to be refused.
-  const std::vector<int64_t> &wanted = *parameter.strides;
-  auto axes = llvm::to_vector(llvm::reverse(llvm::seq(wanted.size())));
-  auto getSize = [&](size_t axis) -> uint64_t {
-    return wanted[axis] == tilert::kDynamic ? UINT64_MAX
-                                            : std::abs(wanted[axis]);
-  };
-  llvm::sort(axes, [&](size_t a, size_t b) {
-    return std::pair(getSize(a), b) < std::pair(getSize(b), a);
-  });
+  // If elements would share memory, the array goes on as it is, to be refused.
   Array arranged = array;
-  int64_t span = 1;
-  int64_t origin = 0;
-  for (size_t axis : axes) {
-    int64_t stride = wanted[axis] == tilert::kDynamic ? span : wanted[axis];
-    int64_t reach = 0;
-    if ((array.shape[axis] > 1 && std::abs(stride) < span) ||
-        llvm::MulOverflow(std::abs(stride), array.shape[axis] - 1, reach) ||
-        llvm::AddOverflow(span, reach, span))
-      return array;
-    arranged.strides[axis] = stride;
-    origin += stride < 0 ? reach : 0;
-  }
-  llvm::Expected<Array> memory = allocate(array.type, {span});
+  arranged.strides = *parameter.strides;
+  std::optional<tilert::Placement> placement =
+      tilert::placeAxes(array.shape, arranged.strides);
+  if (!placement || tilert::overlapsItself(array.shape, arranged.strides))
+    return array;
+  llvm::Expected<Array> memory = allocate(array.type, {placement->size});
   if (!memory)
     return memory.takeError();
   arranged.storage = memory->storage;
-  arranged.data = memory->data + origin * getByteSize(array.type);
+  arranged.data = memory->data + placement->origin * getByteSize(array.type);
   arranged.copyFrom(array);
   return arranged;
 }

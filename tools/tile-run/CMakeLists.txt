@@ -2,6 +2,7 @@
 tile_library(TileRunSupport
   Arguments.cpp
   Elements.cpp
+  GradientCheck.cpp
   Npy.cpp
   OutputFile.cpp
   Report.cpp
@@ -9,5 +10,5 @@ tile_library(TileRunSupport
 )
 target_include_directories(TileRunSupport PUBLIC .)
 
-add_executable(tile-run tile-run.cpp)
+add_executable(tile-run Options.cpp Run.cpp tile-run.cpp)
 target_link_libraries(tile-run PRIVATE TileCompiler TileRunSupport)

@@ -2,6 +2,7 @@
 
 #include "llvm/ADT/APFloat.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
 
 #include <charconv>
 
@@ -147,6 +148,20 @@ std::string formatElement(const std::byte *element, ElementType type,
     return text;
   std::string imaginary = formatReal(value.imag(), getPartType(type));
   return text + (imaginary.starts_with('-') ? "" : "+") + imaginary + "j";
+}
+
+llvm::Expected<Array> duplicate(const Array &array) {
+  llvm::Expected<Array> copy = allocate(array.type, array.shape);
+  if (copy)
+    copy->copyFrom(array);
+  return copy;
+}
+
+std::string formatPosition(const Array &array, int64_t number) {
+  llvm::SmallVector<int64_t> position;
+  for (auto [extent, stride] : llvm::zip(array.shape, array.strides))
+    position.push_back(number / stride % extent);
+  return llvm::formatv("[{0}]", llvm::iterator_range(position));
 }
 
 } // namespace tilerun

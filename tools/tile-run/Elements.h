@@ -30,6 +30,11 @@ inline llvm::Error addContext(const llvm::Twine &context, llvm::Error error) {
 }
 
 llvm::Expected<Array> allocate(ElementType type, std::vector<int64_t> shape);
+/// A contiguous copy.
+llvm::Expected<Array> duplicate(const Array &array);
+
+/// The indices, such as `[2, 0]`, of an element of a contiguous array.
+std::string formatPosition(const Array &array, int64_t number);
 
 /// Reads a number such as `-3`, `0x1f`, `true`, `1e-3`, `-inf` or `1+2j`. It is
 /// an error if the type cannot hold it, other than by rounding a float.

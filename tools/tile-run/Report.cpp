@@ -98,15 +98,12 @@ llvm::Error compareArrays(const Data &actual, const Array &expected,
       first = i;
   if (wrong == 0)
     return llvm::Error::success();
-  llvm::SmallVector<int64_t> position;
-  for (auto [extent, stride] : llvm::zip(expected.shape, expected.strides))
-    position.push_back(first / stride % extent);
   auto format = [&](const Array &array) {
     return formatElement(array.data + first * bytes, type, actual.isUnsigned);
   };
   return makeError(llvm::formatv(
-      "{0} of {1} elements differ; at [{2}] expected {3}, but got {4}", wrong,
-      count, llvm::iterator_range(position), format(expected),
+      "{0} of {1} elements differ; at {2} expected {3}, but got {4}", wrong,
+      count, formatPosition(expected, first), format(expected),
       format(actual.array)));
 }
 

@@ -4,6 +4,7 @@
 #define TILEDIALECT_CODEGEN_ABI_H
 
 #include "TileDialect/Codegen/Emitter.h"
+#include "TileDialect/Runtime/Array.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/BuiltinOps.h"
 
@@ -37,8 +38,16 @@ Value packWords(Emitter &e, ValueRange values);
 /// Calls an external function, declaring it on first use. `result` may be null.
 Value callExternal(Emitter &e, StringRef name, Type result,
                    ValueRange arguments);
+/// Fails with `message` if `address` is null.
+void requireAddress(Emitter &e, Value address, const Twine &message);
+/// Pushes or pops room for a value of `type` on the tape, and gives its
+/// address.
+Value moveTape(Emitter &e, Type type, bool pushes);
 /// Returns from the current function if the runtime has recorded an error.
 void propagateFailure(Emitter &e);
+
+/// The type by which the runtime knows a scalar, or the elements of an array.
+tilert::ElementType getRuntimeType(Type type);
 
 /// The address of a private constant with the given dense or string contents.
 Value getConstantAddress(Emitter &e, Attribute contents);

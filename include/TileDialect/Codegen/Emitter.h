@@ -22,8 +22,9 @@ namespace mlir::tile {
 
 class Emitter;
 
-/// A scalar, vector or tile of integers or floats, or a number that takes its
-/// type from the other operand. A number on its own is an i64.
+/// A scalar, vector or tile of integers or floats, a complex scalar, or a
+/// number that takes its type from the other operand. A number on its own is an
+/// i64.
 class Expr {
 public:
   Expr() = default;

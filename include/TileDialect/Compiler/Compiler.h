@@ -3,6 +3,7 @@
 #ifndef TILEDIALECT_COMPILER_COMPILER_H
 #define TILEDIALECT_COMPILER_COMPILER_H
 
+#include "TileDialect/Autodiff/GradientEntry.h"
 #include "TileDialect/CPU/Target.h"
 #include "TileDialect/Compiler/Pipelines.h"
 #include "TileDialect/Runtime/EntryPoint.h"
@@ -27,6 +28,8 @@ struct CompileOptions : CPUOptions {
   Stage stage = Stage::Module;
   /// Runs MLIR's verifier after each pass, and LLVM's on the result.
   bool verifyEach = false;
+  /// If set, the entry point computes these gradients of `entry`.
+  std::optional<GradientRequest> gradients;
 };
 
 struct Compilation {
@@ -34,6 +37,8 @@ struct Compilation {
   std::string output;
   std::vector<tilert::EntryPoint> entryPoints;
   cpu::Target target;
+  /// The request, with its defaults filled in.
+  std::optional<GradientRequest> gradients;
 };
 
 /// Lowers `module` in place. Errors go to the context's diagnostic handlers.

@@ -14,7 +14,8 @@ struct CPUOptions {
   bool fastMath = false;
 };
 
-/// Checks, guards, normalises and fuses. The result is tile IR for any target.
+/// Checks, differentiates, guards, normalises and fuses. The result is tile IR
+/// for any target.
 void buildFrontEnd(OpPassManager &pm);
 /// Lowers host code, and turns kernels into loops over blocks.
 void buildCPULoops(OpPassManager &pm);

@@ -39,10 +39,47 @@ def Tile_MapOp : Tile_Op<"map", [Pure, SingleBlock]> {
   }];
 }
 
+def Tile_SimtOp : Tile_Op<"simt", [RecursiveMemoryEffects, SingleBlock]> {
+  let summary = "Runs scalar code once for each of some lanes";
+  let description = [{
+    The lanes run in no order, and their number has nothing to do with the
+    hardware. The region takes the lane's number and its part of each operand: of
+    a tile `[..., N]`, a scalar or a `vector` with the leading axes. The scalars
+    and vectors that it yields become tiles with the lane axis last.
+
+    The region may load, store, use atomics, assert, branch, loop and call. It
+    holds no tiles and makes no arrays or views. Besides `arith` and `math`, its
+    vectors take `vector.from_elements`, `extract`, `insert`, `broadcast` and
+    `reduction`.
+
+    ```mlir
+    %norms = tile.simt 32 %lane (%column = %z) : (tensor<3x32xf32>) -> tensor<32xf32> {
+      %squares = arith.mulf %column, %column : vector<3xf32>
+      %norm = vector.reduction <add>, %squares : vector<3xf32> into f32
+      tile.yield %norm : f32
+    }
+    ```
+  }];
+  let arguments = (ins ConfinedAttr<I64Attr, [IntPositive]>:$lanes,
+                       Variadic<Tile_Tile>:$inputs);
+  let results = (outs Variadic<Tile_Tile>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let hasCustomAssemblyFormat = 1;
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    /// What one lane holds of a tile; null if no type can say.
+    static Type getLaneType(Type tile);
+    Value getLane() { return getBody()->getArgument(0); }
+  }];
+}
+
 def Tile_YieldOp : Tile_Op<"yield", [
-    Pure, ReturnLike, Terminator, ParentOneOf<["MapOp", "ReduceOp"]>]> {
+    Pure, ReturnLike, Terminator,
+    ParentOneOf<["MapOp", "ReduceOp", "SimtOp"]>]> {
   let summary = "Gives the results of a scalar region";
-  let description = [{ The last op in the region of a `tile.map` or `tile.reduce`. }];
+  let description = [{
+    The last op in the region of a `tile.map`, `tile.reduce` or `tile.simt`.
+  }];
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
   let hasVerifier = 0;

@@ -118,4 +118,41 @@ def Tile_FillOp : Tile_Op<"fill", [
   let hasVerifier = 0;
 }
 
+def Tile_EmptyLikeOp : Tile_Op<"empty_like"> {
+  let summary = "Allocates an array with the shape and layout of another";
+  let description = [{
+    In a host function: like `memref.alloc`, but for any layout, so the result can
+    stand wherever the model can. Only the element type may differ. Strides that
+    the type leaves open are chosen to keep the array compact.
+
+    ```mlir
+    %dx = tile.empty_like %x : memref<?xf16, strided<[?], offset: ?>> -> f32
+    ```
+  }];
+  let arguments = (ins Tile_Array:$model);
+  let results = (outs Res<Tile_Array, "", [MemAlloc]>:$result);
+  let assemblyFormat = [{
+    $model attr-dict `:` type($model) `->`
+    custom<ElementType>(ref(type($model)), type($result))
+  }];
+}
+
+def Tile_AssertDisjointOp
+    : Tile_Op<"assert_disjoint", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Fails if written arrays overlap others";
+  let description = [{
+    In a host function: ends the run if one of the first `written` arrays may
+    share memory with another of the arrays, or if two of its own elements do. The
+    error has the names of both. Views that interleave by rows or columns are
+    told apart; more intricate ones count as overlapping.
+
+    ```mlir
+    tile.assert_disjoint 1 %y, %x ["y", "x"] : memref<?xf32>, memref<?xf32>
+    ```
+  }];
+  let arguments = (ins ConfinedAttr<I64Attr, [IntPositive]>:$written,
+                       Variadic<Tile_Array>:$arrays, StrArrayAttr:$names);
+  let assemblyFormat = "$written $arrays $names attr-dict `:` type($arrays)";
+}
+
 #endif

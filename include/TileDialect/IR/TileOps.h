@@ -20,6 +20,9 @@ namespace mlir::tile {
 using ScalarBodyBuilder =
     function_ref<SmallVector<Value>(OpBuilder &, Location, ValueRange)>;
 
+/// The attribute by which a function or a kernel names its own adjoint.
+constexpr llvm::StringLiteral kAdjointAttrName = "tile.adjoint";
+
 /// Whether `op` has an operand or a result that is a tile.
 bool touchesTiles(Operation *op);
 
@@ -27,16 +30,16 @@ bool touchesTiles(Operation *op);
 /// and scalars, and returns only scalars.
 bool hasEntrySignature(FunctionOpInterface function);
 
-/// The zero of a scalar or tile type.
+/// The zero of a scalar, vector or tile type.
 Value createZero(OpBuilder &builder, Location loc, Type type);
 
 /// The scalar that every element of `tile` is known to hold, or null. For a
 /// splat constant it is created with `builder`.
 Value getSplatValue(OpBuilder &builder, Value tile);
 
-/// Converts a scalar, or a vector of real scalars, to the element type `to`:
-/// between integers, between floats, or from a narrower kind of number to a
-/// wider one (integer, float, complex).
+/// Converts a scalar, or a vector or tile of real ones, to the element type
+/// `to`: between integers, between floats, or from a narrower kind of number to
+/// a wider one (integer, float, complex).
 Value createConversion(OpBuilder &builder, Location loc, Value value, Type to,
                        bool isUnsigned = false);
 

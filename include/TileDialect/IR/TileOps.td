@@ -1,4 +1,5 @@
 include "TileDialect/IR/ComputeOps.td"
+include "TileDialect/IR/GradientOps.td"
 include "TileDialect/IR/KernelOps.td"
 include "TileDialect/IR/ShapeOps.td"
 include "TileDialect/IR/WindowOps.td"

@@ -17,9 +17,17 @@ bool isTileType(Type type);
 bool isArrayType(Type type);
 
 inline bool isTile(Value value) { return isa<TensorType>(value.getType()); }
+inline bool isArray(Value value) { return isa<MemRefType>(value.getType()); }
 
 /// f16 or bf16.
 inline bool isHalfType(Type type) { return type.isF16() || type.isBF16(); }
+
+/// Whether the type holds floats or complex numbers.
+inline bool isDifferentiable(Type type) {
+  return isa<FloatType, ComplexType>(getElementTypeOrSelf(type));
+}
+/// The array that holds the gradient of an array or a scalar argument.
+Type getGradientType(Type argument);
 
 /// The type of each part of a complex number, or else `scalar` itself.
 Type getPartType(Type scalar);
@@ -28,6 +36,10 @@ int64_t getByteSize(Type scalar);
 
 /// The product of the extents, unless it overflows.
 std::optional<int64_t> countElements(ArrayRef<int64_t> shape);
+
+/// The row-major number of the element of `shape` that a broadcast puts at
+/// `position`.
+int64_t getBroadcastSource(ArrayRef<int64_t> position, ArrayRef<int64_t> shape);
 
 inline ArrayRef<int64_t> getShapeOf(Value shaped) {
   return cast<ShapedType>(shaped.getType()).getShape();

@@ -28,9 +28,9 @@ def Tile_LoadOp
   let hasFolder = 1;
 }
 
-class Tile_WriteOp<string mnemonic, list<SideEffect> effects>
+class Tile_WriteOp<string mnemonic, Type written, list<SideEffect> effects>
     : Tile_Op<mnemonic> {
-  let arguments = (ins Tile_Tile:$value, Arg<Tile_Array, "", effects>:$array,
+  let arguments = (ins written:$value, Arg<Tile_Array, "", effects>:$array,
                        Variadic<Index>:$offsets);
   let assemblyFormat = [{
     $value `,` $array `[` $offsets `]` attr-dict
@@ -38,7 +38,7 @@ class Tile_WriteOp<string mnemonic, list<SideEffect> effects>
   }];
 }
 
-def Tile_StoreOp : Tile_WriteOp<"store", [MemWrite]> {
+def Tile_StoreOp : Tile_WriteOp<"store", Tile_Tile, [MemWrite]> {
   let summary = "Writes a tile to an array";
   let description = [{
     `array[offsets + i...] = value[i...]`, addressed like `tile.load`. Positions
@@ -50,12 +50,15 @@ def Tile_StoreOp : Tile_WriteOp<"store", [MemWrite]> {
   }];
 }
 
-def Tile_AtomicAddOp : Tile_WriteOp<"atomic_add", [MemRead, MemWrite]> {
+def Tile_AtomicAddOp : Tile_WriteOp<"atomic_add",
+    AnyTypeOf<[Tile_Scalar, Tile_Tile]>, [MemRead, MemWrite]> {
   let summary = "Adds a tile to an array, atomically for each element";
   let description = [{
     `array[offsets + i...] += value[i...]`, addressed like `tile.load`. Positions
     outside the array are dropped. Any number of blocks may add to one element,
-    in no fixed order. Integers wrap.
+    in any order; on the CPU, that order is the same on each run with the same
+    thread count. Integers wrap. The value may also be a scalar, which lets the
+    lanes of `tile.simt` add numbers of any type.
 
     ```mlir
     tile.atomic_add %partial, %total[%c0] : tensor<1xf32>, memref<1xf32>

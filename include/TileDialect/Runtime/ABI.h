@@ -30,7 +30,7 @@ typedef void (*TileEntry)(int64_t *words);
 typedef void (*TileBlocks)(const int64_t *words, int64_t begin, int64_t end);
 
 /* Runs an entry point on at most `threads` threads, or on all cores for 0.
- * Returns null, or an error message that belongs to the module.
+ * Returns null, or an error message that lasts until the thread's next call.
  * All other functions here may be used only from within such a call. */
 const char *tileRtCall(TileEntry entry, int64_t *words, int32_t threads);
 
@@ -41,19 +41,57 @@ int32_t tileRtFailed(void);
 /* Shares blocks among threads. `cost` estimates one block's nanoseconds. */
 void tileRtLaunch(TileBlocks run, const int64_t *words, int64_t blocks,
                   int64_t cost);
+
+/* An array that a kernel with `tile.atomic_add` touches. */
+typedef struct {
+  /* Where it is among the words. */
+  int64_t word;
+  int64_t rank;
+  /* A tilert::ElementType. */
+  int64_t type;
+  /* Whether the kernel adds to it, and whether it does anything else to it. */
+  int64_t adds;
+  int64_t doesMore;
+  /* A bit for each axis of the grid, from the fastest, along which blocks never
+   * touch the same element. */
+  int64_t separated;
+} TileArrayUse;
+
+/* Launches such a kernel, so that its sums do not depend on timing. The words
+ * start with the grid's three extents, from the fastest. With no `uses`, the
+ * blocks always take turns. */
+void tileRtLaunchSums(TileBlocks run, const int64_t *words, int64_t wordCount,
+                      int64_t cost, const TileArrayUse *uses, int64_t useCount);
+/* Comes before each addition of such a kernel. */
+void tileRtAwaitTurn(void);
+
 /* This thread's arena, aligned to 64 bytes; null when out of memory. */
 void *tileRtScratch(int64_t bytes);
-/* Excludes the other blocks of the launch, for atomic updates. */
+/* Excludes the other blocks of the launch, for other atomic updates. */
 void tileRtLock(void);
 void tileRtUnlock(void);
 
-/* Fills in the address and strides of an array whose sizes are set. The call
- * frees what the program does not. These three return 0 on failure. */
+/* Room on this thread's tape; null when out of memory. `type` is any number
+ * that stands for the value's type. */
+void *tileRtPush(int64_t bytes, int64_t type);
+/* The last value pushed, until the next push; null unless it has that type. */
+void *tileRtPop(int64_t bytes, int64_t type);
+/* Grows the memory of this thread's lane tapes, keeping what it holds. */
+void *tileRtLaneTapes(int64_t bytes);
+
+/* Fills in the address of an array whose sizes are set, and each stride that is
+ * INT64_MIN. The call frees what the program does not. These four return 0 on
+ * failure. */
 int32_t tileRtAlloc(int64_t *array, int64_t rank, int64_t elementBytes);
 int32_t tileRtFree(void *data);
 /* Copies between arrays of one shape, which may overlap. */
 int32_t tileRtCopy(const int64_t *to, const int64_t *from, int64_t rank,
                    int64_t elementBytes);
+/* Whether the first `written` of some arrays overlap neither themselves nor any
+ * other. If not, the next error names them. `formats` has the rank and element
+ * bytes of each array, and `names` a string for each. */
+int32_t tileRtAreDisjoint(const int64_t *arrays, const int64_t *formats,
+                          const char *names, int64_t count, int64_t written);
 void tileRtFill(const int64_t *array, const void *value, int64_t rank,
                 int64_t elementBytes);
 

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -13,6 +14,9 @@
 #include <vector>
 
 namespace tilert {
+
+/// A size or stride that is not known until the call.
+constexpr int64_t kDynamic = std::numeric_limits<int64_t>::min();
 
 enum class ElementType : uint8_t {
   I1,
@@ -47,6 +51,21 @@ std::vector<int64_t> getRowMajorStrides(std::span<const int64_t> shape);
 /// The bytes in a contiguous array; nothing if a size is negative or too large.
 std::optional<int64_t> countBytes(std::span<const int64_t> shape,
                                   int64_t elementBytes);
+
+/// The memory that an array takes, in elements.
+struct Placement {
+  int64_t size;
+  /// Of the element whose indices are all zero.
+  int64_t origin;
+};
+
+/// Chooses the strides that are `kDynamic`: row-major, around the other axes.
+/// Nothing if the array is too large.
+std::optional<Placement> placeAxes(std::span<const int64_t> shape,
+                                   std::span<int64_t> strides);
+/// Whether two positions of an array may be one element.
+bool overlapsItself(std::span<const int64_t> shape,
+                    std::span<const int64_t> strides);
 
 /// Where the elements of an array are, whatever their type.
 struct Strided {

@@ -7,12 +7,8 @@
 #include "TileDialect/Runtime/Array.h"
 
 #include <array>
-#include <limits>
 
 namespace tilert {
-
-/// A size or stride that is not known until the call.
-constexpr int64_t kDynamic = std::numeric_limits<int64_t>::min();
 
 struct Parameter {
   /// Says how `argument` fails to fit, if it does.

@@ -1,0 +1,126 @@
+"""One training step of the image network: loss, gradient and Adam, on 1,024 pixels."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from bench.case import Array, Case, Peer, Step, example
+
+SIDE = 512
+LAYERS = ((0, 32), (32, 32), (64, 32), (96, 3))
+
+
+def make_arguments(dtype: DTypeLike, batch: int) -> list[Array]:
+    generator = np.random.default_rng(0)
+    parameters = generator.uniform(-1, 1, (103, 32)) / np.sqrt(32)
+    parameters[102] += 0.5
+    return [
+        parameters.astype(dtype),
+        np.zeros((2, 103, 32), np.float32),
+        generator.random((SIDE, SIDE, 3), np.float32),
+        generator.permutation(SIDE * SIDE)[None, :batch].astype(np.int32),
+        np.zeros(1, np.float32),
+        np.array(0),
+    ]
+
+
+def get_loss(lib: Any, parameters: Any, image: Any, pixels: Any) -> Any:
+    """`lib` is torch or jax.numpy."""
+    scales = lib.asarray([np.pi * 2**s for s in range(8)], dtype=image.dtype)[:, None]
+    places = (lib.asarray(p, dtype=image.dtype) for p in (pixels // SIDE, pixels % SIDE))
+    x, y = (scales * (place / (SIDE - 1) * 2 - 1) for place in places)
+    z = lib.stack([lib.sin(x), lib.cos(x), lib.sin(y), lib.cos(y)], 1).reshape(32, -1)
+    for i, (row, size) in enumerate(LAYERS):
+        z = parameters[row : row + size] @ z + parameters[99 + i, :size, None]
+        z = lib.maximum(z, lib.zeros_like(z))
+    return ((z - image.reshape(-1, 3)[pixels].T) ** 2).mean()
+
+
+def apply_adam(lib: Any, parameters: Any, gradient: Any, m: Any, v: Any, t: Any) -> Any:
+    m = 0.9 * m + 0.1 * gradient
+    v = 0.999 * v + 0.001 * gradient * gradient
+    return parameters - 0.01 * (m / (1 - 0.9**t)) / (lib.sqrt(v / (1 - 0.999**t)) + 1e-8), m, v
+
+
+def make_torch_step(torch: Any) -> Any:
+    def step(parameters: Any, m: Any, v: Any, t: Any, image: Any, pixels: Any) -> Any:
+        wide = parameters.to(image.dtype)
+        gradient, loss = torch.func.grad_and_value(lambda p: get_loss(torch, p, image, pixels))(
+            wide
+        )
+        wide, m, v = apply_adam(torch, wide, gradient, m, v, t)
+        return wide.to(parameters.dtype), m, v, loss
+
+    return step
+
+
+def in_torch(compiles: bool) -> Peer:
+    def prepare(*arrays: Array) -> Step:
+        import torch
+
+        torch.compiler.reset()
+        parameters, (m, v), image, (pixels,) = (torch.from_numpy(a) for a in arrays[:4])
+        run = make_torch_step(torch)
+        run = torch.compile(run, dynamic=False) if compiles else run
+        inputs = parameters, m, v, torch.ones((), dtype=image.dtype), image, pixels
+        return lambda: run(*inputs)[1::2]
+
+    return prepare
+
+
+def in_jax(cold: bool) -> Peer:
+    def prepare(parameters: Array, moments: Array, image: Array, batches: Array, *_: Array) -> Step:
+        import jax
+
+        def step(parameters: Any, m: Any, v: Any, t: Any, image: Any, pixels: Any) -> Any:
+            wide = parameters.astype(image.dtype)
+            loss, gradient = jax.value_and_grad(get_loss, 1)(jax.numpy, wide, image, pixels)
+            wide, m, v = apply_adam(jax.numpy, wide, gradient, m, v, t)
+            return wide.astype(parameters.dtype), m, v, loss
+
+        inputs = jax.device_put((parameters, *moments, np.float32(1), image, batches[0]))
+
+        def compile_step() -> Any:
+            jax.clear_caches()
+            return jax.jit(step).lower(*inputs).compile()
+
+        warm = compile_step()
+        return lambda: jax.block_until_ready((compile_step() if cold else warm)(*inputs))[1::2]
+
+    return prepare
+
+
+def make_case(name: str, batch: int) -> Case:
+    dtype = np.float32 if name == "f32" else np.float16
+    # Each layer has three products, but for the first, whose input needs no gradient.
+    flops = 2 * batch * (8 * 32 * 32 + 3 * 3 * 32)
+    return Case(
+        name=f"MLP step {name}, batch {batch}",
+        program=example("mlp/network", {"!real = f16": f"!real = {name}"}),
+        entry="train",
+        dtype=dtype,
+        inputs=(),
+        output=(),
+        arguments=lambda: make_arguments(dtype, batch),
+        # The first moment is a tenth of the gradient.
+        results=lambda arrays: (arrays[1][0], arrays[4][0]),
+        reference=lambda *arrays: in_torch(False)(*arrays)(),
+        peers={"PyTorch": in_torch(False), "torch.compile": in_torch(True), "JAX": in_jax(False)},
+        goal=2,
+        flops=flops,
+    )
+
+
+def cases(scale: int) -> Iterator[Case]:
+    for name in ("f32", "f16"):
+        yield make_case(name, 1024 * scale)
+    yield replace(
+        make_case("f32", 1024),
+        name="cold compile, MLP step",
+        peers={"JAX": in_jax(True)},
+        goal=0.5,
+        times_compile=True,
+    )

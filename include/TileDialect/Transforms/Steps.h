@@ -1,0 +1,28 @@
+// Steps of the front end that autodiff also takes, on its own copies.
+
+#ifndef TILEDIALECT_TRANSFORMS_STEPS_H
+#define TILEDIALECT_TRANSFORMS_STEPS_H
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace mlir::tile {
+
+/// Reports the ops and types that no back end can lower.
+LogicalResult checkSupported(ModuleOp module);
+
+/// Inlines the calls that `shouldInline` accepts, and then theirs, folding
+/// nothing.
+LogicalResult inlineCalls(Operation *function, const SymbolTable &symbols,
+                          function_ref<bool(func::FuncOp)> shouldInline);
+
+/// Reports an op that does not belong where it is, in a host function or in a
+/// kernel whose calls are inlined.
+LogicalResult checkPlaces(FunctionOpInterface function);
+
+/// Leaves only `for`, `if` and `while` of the `scf` ops under `root`.
+LogicalResult normalizeControlFlow(Operation *root);
+
+} // namespace mlir::tile
+
+#endif

@@ -1,0 +1,5 @@
+tile_library(TileAnalysis
+  Accesses.cpp
+  Ownership.cpp
+  LINK TileIR
+)

@@ -1,0 +1,24 @@
+tile_library(TileAutodiff
+  Activity.cpp
+  Bind.cpp
+  CustomAdjoints.cpp
+  DeadCode.cpp
+  Expand.cpp
+  FreshForm.cpp
+  GradientEntry.cpp
+  Host.cpp
+  HostArrays.cpp
+  Isolate.cpp
+  Launches.cpp
+  MemoryRules.cpp
+  Passes.cpp
+  RegionRules.cpp
+  Regrid.cpp
+  Reverser.cpp
+  ScalarRules.cpp
+  TileRules.cpp
+  Twins.cpp
+  VectorRules.cpp
+  Vjp.cpp
+  LINK TileAnalysis TileTransforms
+)

@@ -1,0 +1,162 @@
+// An adjoint kernel has the grid of its primal. It takes the primal's
+// arguments, as they were before the launch, and a shadow for each active one.
+// Each block runs as much of the primal again as it needs, and then the
+// reverse.
+
+#include "Launches.h"
+
+#include "DeadCode.h"
+#include "HostArrays.h"
+#include "Prepare.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+namespace mlir::tile {
+
+using Values = Emitter::Values;
+
+/// Appends the shadows' arguments and the reverse pass to `kernel`.
+static LogicalResult differentiate(KernelOp kernel, ArrayRef<unsigned> paired,
+                                   TypeRange shadowTypes,
+                                   SymbolTable &symbols) {
+  Values active = llvm::map_to_vector(
+      paired, [&](unsigned i) -> Value { return kernel.getArgument(i); });
+  expandForRules(kernel, active, active, symbols);
+  Twins twins(kernel);
+  Activity activity(kernel, active, active);
+  Reverser r(kernel, activity);
+  Emitter &e = r.e;
+  Block &body = kernel.front();
+  for (auto [argument, type] : llvm::zip(active, shadowTypes))
+    r.shadows[argument] = body.addArgument(type, argument.getLoc());
+  kernel.setType(e.getFunctionType(body.getArgumentTypes(), {}));
+  twins.addShadows(r, [&](Value view) {
+    return getElementTypeOrSelf(r.shadows.at(*llvm::find_if(
+        active, [&](Value a) { return activity.accesses.mayAlias(a, view); })));
+  });
+  if (failed(r.run()))
+    return failure();
+  for (Value scalar : active)
+    if (Value g = r.take(scalar))
+      AtomicAddOp::create(e, g, r.shadows.at(scalar), ValueRange());
+  return success();
+}
+
+/// The blocks of a second launch would get other old values.
+static LogicalResult checkRepeatable(KernelOp adjoint) {
+  WalkResult walk = adjoint.walk([](memref::AtomicRMWOp op) -> WalkResult {
+    if (op->use_empty())
+      return WalkResult::advance();
+    return op.emitError("cannot differentiate 'memref.atomic_rmw': the reverse "
+                        "pass needs its old value, which differs from run to "
+                        "run; store that in an earlier launch");
+  });
+  return failure(walk.wasInterrupted());
+}
+
+/// The start of the function has checked the arrays that are not views of one.
+static void checkOverlap(LaunchOp launch, StringRef name,
+                         const Accesses &accesses) {
+  DisjointArrays arrays;
+  ArrayRef<Access> all = accesses.by(launch);
+  for (const Access &access : all) {
+    auto mayClash = [&](const Access &other) {
+      return &other != &access && (access.changes() || other.changes()) &&
+             accesses.mayAlias(access.array, other.array);
+    };
+    if (llvm::none_of(all, mayClash) &&
+        !(access.changes() && access.array.getDefiningOp<memref::SubViewOp>()))
+      continue;
+    auto number = llvm::find(launch.getArguments(), access.array) -
+                  launch.getArguments().begin();
+    arrays.add(access.array, access.changes(),
+               "argument " + Twine(number) + " of @" + name);
+  }
+  Emitter e(launch);
+  arrays.emit(e);
+}
+
+LaunchOp emitReverseLaunch(LaunchOp launch, Reverser &r, KernelOp adjoint,
+                           ValueRange arguments, ArrayRef<unsigned> paired) {
+  Emitter &e = r.e;
+  Values all = r.getPrimal(arguments);
+  SmallVector<std::pair<Value, Value>> scalars;
+  for (unsigned i : paired) {
+    Value argument = launch.getArguments()[i];
+    if (isArray(argument)) {
+      all.push_back(r.getShadow(argument));
+      continue;
+    }
+    all.push_back(memref::AllocOp::create(
+        e, cast<MemRefType>(adjoint.getArgumentTypes()[all.size()])));
+    emitClear(e, all.back());
+    scalars.emplace_back(argument, all.back());
+  }
+  auto reverse = LaunchOp::create(e, adjoint.getName(),
+                                  r.getPrimal(launch.getGrid()), all);
+  for (auto [scalar, sum] : scalars) {
+    r.add(scalar, memref::LoadOp::create(e, sum, ValueRange()));
+    memref::DeallocOp::create(e, sum);
+  }
+  return reverse;
+}
+
+LogicalResult planLaunch(LaunchOp launch, Reverser &r, bool mayFuse,
+                         SymbolTable &symbols,
+                         SmallVector<Operation *> &fused) {
+  const Accesses &accesses = r.activity.accesses;
+  auto primal = symbols.lookup<KernelOp>(launch.getKernel());
+  StringRef name = primal.getName().rsplit(".primal").first;
+  checkOverlap(launch, name, accesses);
+
+  SmallVector<unsigned> paired;
+  SmallVector<Type> shadowTypes;
+  for (auto [i, argument] : llvm::enumerate(launch.getArguments())) {
+    Value inside = primal.getArgument(i);
+    if (!r.isActive(inside) || inside.use_empty())
+      continue;
+    paired.push_back(i);
+    shadowTypes.push_back(isArray(argument) ? r.shadows.at(argument).getType()
+                                            : getGradientType(getCotangentType(
+                                                  inside.getType())));
+  }
+  KernelOp both = cloneKernel(primal, name + ".vjp", symbols);
+  if (failed(differentiate(both, paired, shadowTypes, symbols)))
+    return failure();
+  KernelOp adjoint = cloneKernel(both, name + ".adjoint", symbols);
+  removeDeadCode(adjoint, /*keepsForward=*/false);
+  bool fuses = mayFuse && !canRegrid(adjoint, std::ssize(launch.getGrid()));
+  symbols.erase(fuses ? adjoint : both);
+
+  Values arguments(launch.getArguments());
+  Values snapshots;
+  if (fuses) {
+    adjoint = both;
+    removeDeadCode(adjoint, /*keepsForward=*/true);
+    removeMarks(adjoint);
+    fused.push_back(launch);
+  } else {
+    if (failed(checkRepeatable(adjoint)))
+      return failure();
+    Emitter e(launch);
+    Accesses needed(adjoint);
+    for (auto [i, array] : llvm::enumerate(arguments)) {
+      auto changes = [&](const Access &access) {
+        return access.changes() && access.array == array;
+      };
+      if (isArray(array) && needed.getEffects(adjoint.getArgument(i)) &&
+          (llvm::any_of(accesses.by(launch), changes) ||
+           accesses.mayChangeAfter(launch, array)))
+        array = snapshots.emplace_back(emitSnapshot(e, array));
+    }
+  }
+  r.setRule(launch, [=, &r, &symbols] {
+    LaunchOp reverse = emitReverseLaunch(launch, r, adjoint, arguments, paired);
+    if (!fuses)
+      regrid(reverse, symbols);
+    for (Value snapshot : snapshots)
+      memref::DeallocOp::create(r.e, r.getPrimal(snapshot));
+  });
+  return success();
+}
+
+} // namespace mlir::tile

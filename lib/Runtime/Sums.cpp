@@ -1,0 +1,188 @@
+// Launches kernels that add to arrays, with no lock and no dependence on
+// timing.
+//
+// The compiler says along which axes of the grid the blocks keep to separate
+// parts of each array. Blocks that may meet in an array then form runs, or
+// groups, of the flattened grid. In order of preference:
+//
+//   1. Threads take whole groups, and add in place.
+//   2. The grid is cut into one part for each thread. Each part but the first
+//      sums into private copies of the arrays whose groups are too long, and
+//      the copies are added up in order.
+//   3. The blocks take turns.
+
+#include "Call.h"
+#include "Launch.h"
+#include "PackedArray.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace tilert {
+
+/// Clearing a private copy and adding it up takes about this long for each
+/// byte.
+static constexpr double kNanosecondsPerByte = 0.1;
+static constexpr int64_t kMostPrivateBytes = int64_t{1} << 30;
+
+namespace {
+struct Sum {
+  const TileArrayUse *use;
+  PackedArray array;
+  /// Blocks in different groups of this many never touch the same element.
+  int64_t group;
+  bool canBePrivate;
+};
+} // namespace
+
+/// Calls `use` with the zero that changes no sum, as the type of one part of an
+/// element. Returns false for the types that have no private sums.
+static bool withZero(int64_t type, auto use) {
+  switch (getPartType(static_cast<ElementType>(type))) {
+  case ElementType::F32:
+    return use(-0.0F), true;
+  case ElementType::F64:
+    return use(-0.0), true;
+  case ElementType::I32:
+    return use(uint32_t{0}), true;
+  case ElementType::I64:
+    return use(uint64_t{0}), true;
+  default:
+    return false;
+  }
+}
+
+template <typename T>
+static void addAxes(T *__restrict to, const T *__restrict from,
+                    const PackedArray &array, size_t axis) {
+  int64_t parts = array.elementBytes / sizeof(T);
+  bool isElement = axis == array.shape.size();
+  if (isElement ||
+      (axis + 1 == array.shape.size() && array.strides[axis] == 1)) {
+    int64_t count = parts * (isElement ? 1 : array.shape[axis]);
+    for (int64_t i = 0; i < count; ++i)
+      to[i] += from[i];
+    return;
+  }
+  int64_t step = array.strides[axis] * parts;
+  for (int64_t i = 0; i < array.shape[axis]; ++i)
+    addAxes(to + i * step, from + i * step, array, axis + 1);
+}
+
+static std::vector<Sum> findSums(const int64_t *words,
+                                 std::span<const TileArrayUse> uses) {
+  auto unpack = [&](const TileArrayUse &use) {
+    return PackedArray(words + use.word, use.rank,
+                       getByteSize(static_cast<ElementType>(use.type)));
+  };
+  std::vector<Sum> sums;
+  for (const TileArrayUse &use : uses) {
+    if (!use.adds)
+      continue;
+    PackedArray array = unpack(use);
+    bool isAlone = !overlapsItself(array.shape, array.strides) &&
+                   std::ranges::none_of(uses, [&](const TileArrayUse &other) {
+                     return &other != &use && array.mayOverlap(unpack(other));
+                   });
+    int64_t group = 1;
+    int64_t blocks = 1;
+    for (int axis = 0; axis < 3; ++axis) {
+      blocks *= words[axis];
+      if (words[axis] > 1 && !(isAlone && use.separated >> axis & 1))
+        group = blocks;
+    }
+    sums.push_back(
+        {&use, array, group,
+         isAlone && !use.doesMore && withZero(use.type, [](auto) {})});
+  }
+  return sums;
+}
+
+/// Runs `parts` ranges of whole groups, with private copies of `sums`.
+static void runParts(TileBlocks run, std::span<const int64_t> words,
+                     std::span<const Sum> sums, int64_t parts, int64_t groups,
+                     int64_t group) {
+  // A copy has the strides of its array, which the kernel may rely on.
+  std::vector<std::vector<int64_t>> partWords(parts,
+                                              {words.begin(), words.end()});
+  std::vector<std::shared_ptr<std::byte>> copies(parts * sums.size());
+  shareRanges(parts, 1, [&](int64_t begin, int64_t end) {
+    for (int64_t part = begin; part < end; ++part) {
+      for (size_t i = 0; part > 0 && i < sums.size(); ++i) {
+        const PackedArray &array = sums[i].array;
+        int64_t bytes = array.end - array.begin;
+        std::byte *copy =
+            (copies[part * sums.size() + i] = allocateBytes(bytes)).get();
+        if (!copy)
+          return tileRtFail("not enough memory for a thread's private sums");
+        withZero(sums[i].use->type, [&]<typename T>(T zero) {
+          std::fill_n(reinterpret_cast<T *>(copy), bytes / sizeof(T), zero);
+        });
+        partWords[part][sums[i].use->word] =
+            std::bit_cast<int64_t>(copy + (array.data - array.begin));
+      }
+      auto getFirst = [&](int64_t p) {
+        return (groups / parts * p + std::min(groups % parts, p)) * group;
+      };
+      run(partWords[part].data(), getFirst(part), getFirst(part + 1));
+    }
+  });
+  for (int64_t part = 1; part < parts && !tileRtFailed(); ++part)
+    for (const Sum &sum : sums)
+      withZero(sum.use->type, [&]<typename T>(T) {
+        addAxes(reinterpret_cast<T *>(sum.array.data),
+                std::bit_cast<T *>(partWords[part][sum.use->word]), sum.array,
+                0);
+      });
+}
+
+} // namespace tilert
+
+using namespace tilert;
+
+void tileRtLaunchSums(TileBlocks run, const int64_t *words, int64_t wordCount,
+                      int64_t cost, const TileArrayUse *uses,
+                      int64_t useCount) {
+  int64_t blocks = words[0] * words[1] * words[2];
+  int64_t threads = countThreads(blocks, cost);
+  if (threads == 1)
+    return tileRtLaunch(run, words, blocks, cost);
+
+  std::vector<Sum> sums = findSums(words, {uses, uses + useCount});
+  std::erase_if(
+      sums, [](const Sum &sum) { return sum.array.begin == sum.array.end; });
+  int64_t longest = useCount == 0 ? blocks : 1;
+  int64_t kept = 1; // The longest group that leaves the threads evenly loaded.
+  for (const Sum &sum : sums) {
+    int64_t groups = blocks / sum.group;
+    longest = std::max(longest, sum.group);
+    if (groups % threads == 0 || groups >= 4 * threads)
+      kept = std::max(kept, sum.group);
+  }
+
+  std::erase_if(sums, [&](const Sum &sum) { return sum.group <= kept; });
+  int64_t bytes = 0;
+  for (const Sum &sum : sums)
+    bytes += sum.array.end - sum.array.begin;
+  // Each further part must save more time than its copies take.
+  int64_t parts = threads;
+  double work = static_cast<double>(blocks) * cost;
+  while (parts > 1 &&
+         (bytes * (parts - 1) > kMostPrivateBytes ||
+          bytes * kNanosecondsPerByte > work / parts / (parts - 1)))
+    --parts;
+
+  int64_t groups = blocks / longest;
+  if (!sums.empty() && (parts == threads || parts > groups) &&
+      std::ranges::all_of(sums, &Sum::canBePrivate))
+    runParts(run, {words, words + wordCount}, sums, parts, blocks / kept, kept);
+  else if (groups > 1)
+    shareRanges(groups, std::max<int64_t>(getLeastBlocks(cost) / longest, 1),
+                [&](int64_t begin, int64_t end) {
+                  run(words, begin * longest, end * longest);
+                });
+  else if (getLeastBlocks(cost) == 1)
+    runInTurns(run, words, blocks, threads);
+  else
+    run(words, 0, blocks);
+}

@@ -1,0 +1,65 @@
+#include "Options.h"
+
+#include "Elements.h"
+#include "TileDialect/IR/TileTypes.h"
+
+namespace tilerun {
+
+llvm::Error Options::check() const {
+  if (target != "cpu")
+    return makeError("--target " + target +
+                     " is not available; the only target is cpu");
+  if (threads.getNumOccurrences() && threads < 1)
+    return makeError("--threads must be at least 1");
+  if (!(rtol >= 0 && atol >= 0))
+    return makeError("--rtol and --atol must not be negative");
+  if (!emits() && output.getNumOccurrences())
+    return makeError("-o needs --emit; to write an array, use --save I=FILE");
+  if (emits() &&
+      (bench || !saves.empty() || !prints.empty() || !expects.empty()))
+    return makeError("--emit stops before the run, so it cannot go with "
+                     "--save, --print, --expect or --bench");
+  bool showsGradients = !saveGrads.empty() || !printGrads.empty();
+  if (emits() && (showsGradients || checkGrad))
+    return makeError("--emit stops before the run, so of the options for "
+                     "gradients it takes only --cotangent");
+  if (showsGradients && cotangents.empty() && !checkGrad)
+    return makeError(
+        "a gradient needs a --cotangent, such as 2=1 for the sum of "
+        "argument 2, or r0=1 for the first result");
+  if (!cotangents.empty() && !(showsGradients || checkGrad || bench || emits()))
+    return makeError(
+        "--cotangent needs --save-grad, --print-grad, --check-grad, "
+        "--bench or --emit");
+  return llvm::Error::success();
+}
+
+std::optional<mlir::tile::GradientRequest>
+Options::getGradients(mlir::FunctionOpInterface function) const {
+  if (!function || (cotangents.empty() && !checkGrad))
+    return std::nullopt;
+  // What is not an argument's number is reported later, with the other faults.
+  auto addNumbers = [&](const cl::list<std::string> &option, auto &numbers) {
+    if (!option.empty() && !numbers)
+      numbers.emplace();
+    for (llvm::StringRef text : option)
+      if (unsigned i = 0; !text.split('=').first.getAsInteger(10, i) &&
+                          i < function.getNumArguments())
+        numbers->push_back(i);
+  };
+  mlir::tile::GradientRequest request;
+  addNumbers(cotangents, request.seeded);
+  addNumbers(saveGrads, request.wanted);
+  addNumbers(printGrads, request.wanted);
+  if (checkGrad && !request.wanted) {
+    request.wanted.emplace();
+    for (auto [i, type] : llvm::enumerate(function.getArgumentTypes()))
+      if (mlir::tile::isDifferentiable(type))
+        request.wanted->push_back(i);
+  }
+  if (grid.getNumOccurrences())
+    request.gridAxes = std::min<int64_t>(llvm::count(grid, ',') + 1, 3);
+  return request;
+}
+
+} // namespace tilerun

@@ -1,0 +1,96 @@
+// The command line of tile-run.
+
+#ifndef TILE_RUN_OPTIONS_H
+#define TILE_RUN_OPTIONS_H
+
+#include "TileDialect/Compiler/Compiler.h"
+#include "llvm/Support/CommandLine.h"
+
+namespace tilerun {
+
+namespace cl = llvm::cl;
+
+struct Options {
+  using Stage = mlir::tile::Stage;
+
+  template <typename T>
+  struct Repeated : cl::list<T> {
+    Repeated(llvm::StringRef name, llvm::StringRef value, llvm::StringRef help,
+             cl::cat category)
+        : cl::list<T>(name, cl::value_desc(value), cl::desc(help), category) {}
+  };
+
+  cl::OptionCategory category{"tile-run options"};
+  cl::cat ours{category};
+  cl::opt<std::string> file{cl::Positional, cl::Required,
+                            cl::desc("<program.mlir>"), ours};
+  cl::opt<std::string> entry{"entry", cl::value_desc("NAME"), cl::init("main"),
+                             cl::desc("The function to run (default: main)"),
+                             ours};
+  cl::opt<std::string> grid{"grid", cl::value_desc("X,Y,Z"),
+                            cl::desc("The grid, if the entry is a kernel"),
+                            ours};
+  Repeated<std::string> arguments{
+      "arg", "VALUE",
+      "One for each parameter: a .npy file, SHAPExTYPE=NUMBER, "
+      "SHAPExTYPE=random, or a number",
+      ours};
+  Repeated<std::string> saves{"save", "I=FILE",
+                              "Write argument I after the run", ours};
+  Repeated<std::string> prints{"print", "I", "Show argument I after the run",
+                               ours};
+  Repeated<std::string> expects{"expect", "I=FILE",
+                                "Check argument I after the run", ours};
+  Repeated<std::string> cotangents{
+      "cotangent", "I=VALUE",
+      "Seed argument I, or result rI: a .npy file, a number, or random", ours};
+  Repeated<std::string> saveGrads{"save-grad", "I=FILE",
+                                  "Write the gradient of argument I", ours};
+  Repeated<std::string> printGrads{"print-grad", "I",
+                                   "Show the gradient of argument I", ours};
+  cl::opt<bool> checkGrad{
+      "check-grad", cl::desc("Compare the gradients with finite differences"),
+      ours};
+  cl::opt<double> rtol{
+      "rtol", cl::desc("Relative tolerance of --expect and --check-grad"),
+      ours};
+  cl::opt<double> atol{"atol", cl::desc("Absolute tolerance of --expect"),
+                       ours};
+  cl::opt<std::string> target{"target", cl::value_desc("NAME"), cl::init("cpu"),
+                              cl::desc("Where to run: cpu"), ours};
+  cl::opt<std::string> arch{
+      "arch", cl::value_desc("NAME"), cl::init("native"),
+      cl::desc("The processor: native, x86-64-v3, x86-64-v4, aarch64, ..."),
+      ours};
+  cl::opt<int> threads{"threads", cl::value_desc("N"),
+                       cl::desc("The most threads to use (default: all cores)"),
+                       ours};
+  cl::opt<bool> fastMath{"fast-math",
+                         cl::desc("Allow reassociation and reciprocals"), ours};
+  cl::opt<Stage> emit{
+      "emit", cl::desc("Stop and write a stage"), cl::init(Stage::Module),
+      cl::values(clEnumValN(Stage::Tile, "tile", "Guarded and fused tile IR"),
+                 clEnumValN(Stage::Loops, "loops", "Kernels as block loops"),
+                 clEnumValN(Stage::Vector, "vector", "Native vectors"),
+                 clEnumValN(Stage::LLVMDialect, "llvm-dialect", "LLVM dialect"),
+                 clEnumValN(Stage::LLVM, "llvm", "Optimised LLVM IR"),
+                 clEnumValN(Stage::Assembly, "asm", "Assembly"),
+                 clEnumValN(Stage::Module, "module", "An object file")),
+      ours};
+  cl::opt<std::string> output{"o", cl::value_desc("FILE"), cl::init("-"),
+                              cl::desc("Where --emit writes"), ours};
+  cl::opt<bool> bench{"bench", cl::desc("Time the run and print JSON"), ours};
+  cl::opt<bool> verifyEach{"verify-each",
+                           cl::desc("Verify the IR after each pass"), ours};
+
+  bool emits() const { return emit.getNumOccurrences() != 0; }
+  /// Finds the options that do not go together.
+  llvm::Error check() const;
+  /// The gradients that the options ask of `function`, if any.
+  std::optional<mlir::tile::GradientRequest>
+  getGradients(mlir::FunctionOpInterface function) const;
+};
+
+} // namespace tilerun
+
+#endif
