@@ -15,7 +15,18 @@ namespace mlir::tile {
 
 using Values = Emitter::Values;
 
+/// A gradient's tile is as narrow as one trip's share of the sum, which would make
+/// a slow matmul. Blocks take several trips at once to reach this extent.
+static constexpr int64_t kLeastExtent = 32;
+
 namespace {
+/// How neighbouring trips join into one.
+struct Widening {
+  int64_t trips = 1;
+  /// The tiles that grow, from the product back to a load, and on which axis.
+  SmallVector<std::pair<Value, int64_t>> tiles;
+};
+
 struct Exchange {
   /// Null unless `add` is in a loop that can change places with the grid.
   static std::optional<Exchange>
@@ -117,6 +128,58 @@ bool canRegrid(KernelOp adjoint, int64_t gridAxes) {
   return !findExchanges(adjoint, gridAxes).empty();
 }
 
+/// Whether the window of `tile` moves back by its extent on `axis` with each trip.
+static bool slidesAlong(scf::ForOp loop, ValueRange offsets, Value tile, int64_t axis) {
+  ArrayRef<int64_t> shape = getShapeOf(tile);
+  return llvm::all_of(llvm::enumerate(offsets), [&](auto offset) {
+    bool moves = offsets.size() - offset.index() == shape.size() - axis;
+    return getSlope(loop, offset.value()) == (moves ? -shape[axis] : 0);
+  });
+}
+
+static Widening findWidening(Exchange &exchange) {
+  MatmulOp product = exchange.product;
+  for (unsigned side : {0, 1}) {
+    int64_t axis = product.getType().getRank() - 2 + side;
+    if (!slidesAlong(exchange.loop, exchange.add.getOffsets(), product, axis) ||
+        llvm::is_contained(getSlice(product->getOperand(1 - side)),
+                           exchange.trip.getDefiningOp()))
+      continue;
+    Widening widening{std::max<int64_t>(kLeastExtent / getShapeOf(product)[axis], 1),
+                      {{product, axis}}};
+    Value tile = product->getOperand(side);
+    while (auto transpose = tile.getDefiningOp<TransposeOp>()) {
+      widening.tiles.emplace_back(tile, axis);
+      axis = transpose.getPermutation()[axis];
+      tile = transpose.getSource();
+    }
+    widening.tiles.emplace_back(tile, axis);
+    auto load = tile.getDefiningOp<LoadOp>();
+    if (load && !load.getPad() && !isa<ComplexType>(product.getType().getElementType()) &&
+        slidesAlong(exchange.loop, load.getOffsets(), tile, axis))
+      return widening;
+  }
+  return {};
+}
+
+static RankedTensorType widen(Value tile, int64_t axis, int64_t factor) {
+  SmallVector<int64_t> shape(getShapeOf(tile));
+  shape[axis] *= factor;
+  return cast<RankedTensorType>(tile.getType()).clone(shape);
+}
+
+/// Zeroes what the last block computes for trips that do not exist.
+static Value keepTrips(Emitter &e, Value sum, const Widening &widening, const Expr &left) {
+  if (widening.trips == 1)
+    return sum;
+  auto [narrow, axis] = widening.tiles.front();
+  Type positions = Emitter::withElement(sum, e.getI32Type());
+  Expr count = min(left, widening.trips) * getShapeOf(narrow)[axis];
+  Expr limit = e.make<BroadcastOp>(
+      positions, createConversion(e, e.getLoc(), *count, e.getI32Type()));
+  return *select(e.make<IotaOp>(positions, axis) < limit, e(sum), 0);
+}
+
 /// Copies `ops` for one position in a grid of the given extents.
 static void emitOps(Emitter &e, ArrayRef<Operation *> ops, IRMapping &mapping,
                     ValueRange position, ValueRange extents) {
@@ -141,7 +204,8 @@ static void emitExchanged(Exchange &exchange, LaunchOp launch,
   onHost.map(adjoint.getArguments(), launch.getArguments());
   Value trips = exchange.loop.getUpperBound();
   emitOps(host, getSlice(trips), onHost, {}, launch.getGrid());
-  Values grid{onHost.lookup(trips)};
+  Widening widening = findWidening(exchange);
+  Values grid{*((host(onHost.lookup(trips)) + (widening.trips - 1)) / widening.trips)};
   for (int64_t axis : exchange.kept)
     grid.push_back(launch.getGrid()[axis]);
   Values arguments(launch.getArguments());
@@ -160,14 +224,18 @@ static void emitExchanged(Exchange &exchange, LaunchOp launch,
       position[axis] = BlockIdOp::create(e, 1 + i);
     IRMapping outer;
     outer.map(adjoint.getArguments(), kernel.getArguments());
-    outer.map(exchange.trip, BlockIdOp::create(e, 0).getResult());
+    Expr firstTrip = e.make<BlockIdOp>(0) * widening.trips;
+    outer.map(exchange.trip, *firstTrip);
+    Type type = exchange.product.getType();
+    if (!widening.tiles.empty())
+      type = widen(exchange.product, widening.tiles[0].second, widening.trips);
 
     Expr count = e(e.toIndex(1));
     for (int64_t axis : exchange.summed)
       count = count * e(extents[axis]);
     Values sum = e.loop(
         e(e.toIndex(0)), count, e(e.toIndex(1)),
-        createZero(e, e.getLoc(), exchange.product.getType()),
+        createZero(e, e.getLoc(), type),
         [&](Expr rest, ValueRange carried) {
           Values inner = position;
           for (int64_t axis : exchange.summed) {
@@ -177,12 +245,16 @@ static void emitExchanged(Exchange &exchange, LaunchOp launch,
           }
           IRMapping mapping = outer;
           emitOps(e, exchange.ops, mapping, inner, extents);
+          for (auto [tile, axis] : widening.tiles)
+            mapping.lookup(tile).setType(widen(tile, axis, widening.trips));
           Value next = mapping.lookup(exchange.product.getResult());
           next.getDefiningOp<MatmulOp>().getAccMutable().assign(carried[0]);
           return Values{next};
         });
     emitOps(e, exchange.ops, outer, position, extents);
-    outer.map(exchange.product.getResult(), sum[0]);
+    emitOps(e, getSlice(trips), outer, position, extents);
+    outer.map(exchange.product.getResult(),
+              keepTrips(e, sum[0], widening, e(outer.lookup(trips)) - firstTrip));
     e.clone(*exchange.add, outer);
     ReturnOp::create(e);
   }

@@ -162,17 +162,7 @@ Lanes RegionVectorizer::forEachLane(
 
 void RegionVectorizer::add(const Places &places, const Lanes &lanes) {
   Type element = places.element;
-  auto addTo = [&](Value address, int64_t count, const Lanes &more,
-                   Value mask) {
-    Lanes sum =
-        e.load(address, element, count, mask, e.getZeros(element, width));
-    for (auto [part, extra] : llvm::zip(sum, more))
-      part = *(e(part) + e(extra));
-    e.store(address, sum, mask);
-    return Lanes();
-  };
   Lanes all = e.splat(lanes, width);
-  awaitTurn(e);
   places.dispatch(
       e,
       [&](Value address) {
@@ -181,16 +171,18 @@ void RegionVectorizer::add(const Places &places, const Lanes &lanes) {
           Lanes total = e.convert(all, wide);
           for (Value &part : total)
             part = sumLanes(e, *select(places.active, e(part), 0));
-          addTo(address, 1, e.convert(total, element), {});
+          e.addTo(address, element, e.convert(total, element));
         });
         return Values();
       },
       [&](Value address) {
-        return Values(addTo(address, width, all, places.getMask(e)));
+        e.addTo(address, element, all, places.getMask(e));
+ return Values();
       },
       [&] {
         forEachLane(places, all, [&](Value address, const Lanes &one) {
-          return addTo(address, 0, one, {});
+          e.addTo(address, element, e.splat(one, 1));
+ return Lanes();
         });
         return Values();
       });

@@ -173,7 +173,14 @@ void emitMatmul(VectorEmitter &e, MatmulOp op, const View &a, const View &b,
                 const std::optional<View> &acc, const View &result) {
   Type type = op.getAccumulationType();
   bool isUnsigned = op.getIsUnsigned();
-  View left = a.element == type ? a : makeReadable(e, a, type, isUnsigned);
+  View left = a;
+  if (a.element != type) {
+    // It is read one element at a time, so a transposed operand can stay so.
+    auto order = llvm::to_vector(llvm::seq(a.getRank()));
+    if (!isReadable(a))
+      std::swap(order.back(), order[order.size() - 2]);
+    left = makeReadable(e, a.transpose(order), type, isUnsigned).transpose(order);
+  }
   std::optional<View> addend;
   if (acc)
     addend = makeReadable(e, *acc);

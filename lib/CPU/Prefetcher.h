@@ -17,7 +17,7 @@ public:
   explicit Prefetcher(VectorEmitter &e) : e(e) {}
 
   /// Notes that the body uses `tile`, which moves `advance` elements each trip.
-  void add(View tile, const Expr &advance, bool forWriting);
+  void add(View tile, const Expr &advance, bool forWriting, const Expr &wanted);
   /// Inserts the prefetches, once the whole body has been emitted.
   void insert(Block &body);
 

@@ -97,16 +97,18 @@ Operation *Schedule::findSite(Operation *op) const {
               (isa<FFTOp>(first) && op->hasOneUse() && isSmall(map))))
     return getSite(first, block);
 
-  auto store = dyn_cast<StoreOp>(first);
-  if (!store || !store.getValue().hasOneUse())
+  // A map can write to an array and keep a copy for other users. An FFT and a loop
+  // hold partial work in their result, so they cannot add it to an array.
+  if (!isa<StoreOp, AtomicAddOp>(first) || !(map || op->hasOneUse()) ||
+      (isa<AtomicAddOp>(first) && !isa<MapOp, MatmulOp>(op)))
     return nullptr;
   // A loop reads memory itself, so it cannot move past a write.
   if (loop)
-    for (Operation *next = op->getNextNode(); next != store;
+    for (Operation *next = op->getNextNode(); next != first;
          next = next->getNextNode())
       if (!isMemoryEffectFree(next))
         return nullptr;
-  return store;
+  return first;
 }
 
 void Schedule::recordLastUse(Value tile, Operation *earliest) {
@@ -145,7 +147,7 @@ SmallVector<Operation *> Schedule::getWritesDuring(LoadOp load) const {
   // `x = f(x)` reads each element before it writes the same one.
   auto isInPlaceMap = [&](StoreOp store) {
     auto map = store.getValue().getDefiningOp<MapOp>();
-    return store == last && map && isDeferred(map) && hasNoViews(load) &&
+    return store == last && map && sites.lookup(map) == store && hasNoViews(load) &&
            store.getArray() == load.getArray() &&
            llvm::equal(store.getOffsets(), load.getOffsets()) &&
            store.getValue().getType() == load.getType() &&
@@ -168,7 +170,10 @@ bool Schedule::canUpdateInPlace(BlockArgument carried, Value next) const {
   Operation *last = lastUses.lookup(carried);
   if (last != site)
     return last->isBeforeInBlock(site);
-  if (!hasNoViews(carried))
+  if (llvm::any_of(carried.getUsers(), [&](Operation *user) {
+        return isViewOp(user) && (user->getBlock() != &body ||
+                                  lastUses.lookup(user->getResult(0)) == site);
+      }))
     return false;
 
   // The producer reads the old tile. That is safe only if it finishes with each

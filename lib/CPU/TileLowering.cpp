@@ -52,8 +52,28 @@ Expr TileLowering::mayChange(Value array, ArrayRef<Operation *> writes) {
   return changes;
 }
 
+Expr TileLowering::outgrowsCaches(Value array) {
+  // Half as much again as a common last-level cache.
+  constexpr int64_t kLeastBytes = 48 << 20;
+  if (!isFixed(array) || llvm::any_of(array.getUsers(), llvm::IsaPred<LoadOp>))
+    return 0;
+  Expr total = 0;
+  for (Operation &op : entry)
+    for (Value other : op.getResults()) {
+      if (!scalars.contains(other) ||
+          llvm::none_of(other.getUsers(), llvm::IsaPred<LoadOp, StoreOp>) ||
+          !isArray(other))
+        continue;
+      Expr bytes = getByteSize(getElementTypeOrSelf(other));
+      for (const Expr &size : ArrayLayout(e, scalars.lookup(other)).sizes)
+        bytes = bytes * size;
+      total = total + bytes;
+    }
+  return total >= kLeastBytes;
+}
+
 void TileLowering::prefetchNext(Operation *access, Value array,
-                                ValueRange offsets, const Window &window) {
+                                ValueRange offsets, const Window &window, const Expr &wanted) {
   auto loop = dyn_cast<scf::ForOp>(access->getParentOp());
   Prefetcher *prefetcher = prefetchers.lookup(access->getBlock());
   if (!loop || !prefetcher || !loop.isDefinedOutsideOfLoop(array))
@@ -70,7 +90,7 @@ void TileLowering::prefetchNext(Operation *access, Value array,
     return;
   Lanes step = e.convert({scalars.lookup(loop.getStep())}, e.getI64Type());
   prefetcher->add(window.getPlace(), advance * e(step[0]),
-                  isa<StoreOp>(access));
+                  !isa<LoadOp>(access), wanted);
 }
 
 View TileLowering::getDestination(Value tile) {
@@ -249,22 +269,37 @@ void TileLowering::emit(Operation *op) {
       });
 }
 
+/// Whether `emitInto` writes the tile row by row, once.
+bool TileLowering::isElementwise(Value tile) const {
+  return views.contains(tile) ? isReadable(getView(tile))
+                              : isa<MapOp>(tile.getDefiningOp());
+}
+
+void TileLowering::emitInto(Value tile, const View &target) {
+  if (isElementwise(tile)) {
+    Source source = getSource(tile);
+    source.outputs.emplace_back(source.result, target);
+    emitMap(e, source);
+  } else if (views.contains(tile)) {
+    copy(e, getView(tile), target);
+  } else {
+    destinations[tile] = target;
+    emit(tile.getDefiningOp());
+  }
+}
+
 void TileLowering::emitStore(StoreOp op) {
   Value tile = op.getValue();
   Window window = getWindow(op.getArray(), op.getOffsets(), tile);
-  prefetchNext(op, op.getArray(), op.getOffsets(), window);
-  if (views.contains(tile))
-    return window.write(
-        [&](const View &target) { copy(e, getView(tile), target); });
-
-  if (tile.getDefiningOp<MapOp>())
+  Expr streams = 0;
+  if (isElementwise(tile)) {
     window.allowClipping();
+    streams = window.allowStreaming(outgrowsCaches(op.getArray()));
+  }
+  prefetchNext(op, op.getArray(), op.getOffsets(), window, !streams);
   auto loop = tile.getDefiningOp<scf::ForOp>();
-  if (!loop)
-    return window.write([&](const View &target) {
-      destinations[tile] = target;
-      emit(tile.getDefiningOp());
-    });
+  if (!loop || views.contains(tile))
+    return window.write([&](const View &target) { emitInto(tile, target); });
   // The loop reads its arrays while it writes the result.
   Expr overlaps = 0;
   loop.walk([&](LoadOp load) {
@@ -300,12 +335,17 @@ void TileLowering::emitExtract(ExtractOp op) {
 
 void TileLowering::emitAtomicAdd(AtomicAddOp op) {
   Value value = op.getValue();
-  View tile =
-      makeContiguous(e, isTile(value) ? getView(value)
-                                      : View::splat(scalars.lookup(value), {}));
   Window window = getWindow(op.getArray(), op.getOffsets(), value);
+  if (isTile(value) && isElementwise(value))
+    window.allowClipping();
+  prefetchNext(op, op.getArray(), op.getOffsets(), window);
   awaitTurn(e);
-  window.add(tile);
+  window.add([&](const View &target) {
+    if (isTile(value))
+      emitInto(value, target);
+    else
+      copy(e, View::splat(scalars.lookup(value), {}), target);
+  });
 }
 
 static SmallVector<Value> getTiles(ValueRange values) {

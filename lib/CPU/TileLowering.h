@@ -39,7 +39,9 @@ private:
   /// If `access` moves steadily through its array from one trip of a loop to
   /// the next, has its next tile prefetched.
   void prefetchNext(Operation *access, Value array, ValueRange offsets,
-                    const Window &window);
+                    const Window &window, const Expr &wanted = 1);
+  /// Whether what is stored to `array` would leave the caches before any use.
+  Expr outgrowsCaches(Value array);
   View getDestination(Value tile);
   Source getSource(Value tile);
   Source prepareMap(MapOp map, Value streamed = {});
@@ -47,6 +49,9 @@ private:
                    ArrayRef<int64_t> shape);
   /// For the ops that need no loop of their own.
   View makeView(Operation *op);
+  bool isElementwise(Value tile) const;
+  /// Computes the tile if it is deferred, and copies it otherwise.
+  void emitInto(Value tile, const View &target);
   void emitStore(StoreOp op);
   void emitExtract(ExtractOp op);
   void emitAtomicAdd(AtomicAddOp op);

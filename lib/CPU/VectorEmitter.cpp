@@ -233,6 +233,35 @@ void VectorEmitter::store(Value address, const Lanes &lanes, Value mask) {
   storeVector(address, toStorage(splat(lanes, 1)), mask);
 }
 
+void VectorEmitter::addTo(Value address, Type element, const Lanes &lanes,
+                          Value mask) {
+  int64_t width = getWidth(lanes[0]);
+  Lanes sum = load(address, element, width, mask, getZeros(element, width));
+  for (auto [part, more] : llvm::zip(sum, lanes))
+    part = *((*this)(part) + (*this)(more));
+  store(address, sum, mask);
+}
+
+void VectorEmitter::stream(Value address, Type element, const Lanes &lanes,
+                           const Expr &count) {
+  hasStreams = true;
+  Value all = toStorage(lanes);
+  int64_t partBytes = getByteSize(getPartType(element));
+  for (int64_t byte = 0; byte < getWidth(all) * partBytes; byte += kStreamAlignment)
+    when(count * getByteSize(element) > byte, [&] {
+      LLVM::StoreOp::create(
+          *this, sliceLanes(*this, all, byte / partBytes, kStreamAlignment / partBytes),
+          advance(address, byte), kStreamAlignment, /*isVolatile=*/false,
+          /*isNonTemporal=*/true);
+    });
+}
+
+void VectorEmitter::finishStreams() {
+  if (hasStreams)
+    LLVM::CallIntrinsicOp::create(*this, getStringAttr("llvm.x86.sse.sfence"),
+                                  ValueRange());
+}
+
 void VectorEmitter::prefetch(Value address, bool forWriting, bool intoL1) {
   LLVM::Prefetch::create(*this, address, forWriting, /*hint=*/intoL1 ? 3 : 2,
                          /*cache=*/1);

@@ -13,6 +13,7 @@
 namespace mlir::tile::cpu {
 
 constexpr int64_t kCacheLine = 64;
+constexpr int64_t kStreamAlignment = 16;
 
 /// Neighbouring elements of a tile. Each part is a vector, or a scalar when all
 /// lanes are equal. Only complex numbers have a second part.
@@ -60,6 +61,13 @@ public:
   Lanes load(Value address, Type element, int64_t width, Value mask = {},
              const Lanes &others = {});
   void store(Value address, const Lanes &lanes, Value mask = {});
+  /// Adds vectors to memory, with no synchronisation.
+  void addTo(Value address, Type element, const Lanes &lanes, Value mask = {});
+  /// Stores up to `count` elements, in whole pieces of `kStreamAlignment` bytes,
+  /// without reading their cache lines first. `finishStreams` must follow before
+  /// other threads look.
+  void stream(Value address, Type element, const Lanes &lanes, const Expr &count);
+  void finishStreams();
   /// Elements as memory holds them: one vector, with parts interleaved.
   Value toStorage(const Lanes &lanes);
   Value loadVector(Value address, VectorType type, Value mask = {},
@@ -80,6 +88,9 @@ public:
   Value scratch;
   /// For the bodies of loops whose length is not constant, but usually this.
   DenseMap<Block *, int64_t> usualTrips;
+
+private:
+  bool hasStreams = false;
 };
 
 /// The lanes of a vector; 0 for a scalar.

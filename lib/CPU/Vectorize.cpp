@@ -89,6 +89,7 @@ static void vectorize(func::FuncOp function, const cpu::Target &target) {
   cpu::TileLowering(vectors, function.getBody(),
                     entry->getArguments().drop_back())
       .emit(function.front());
+  vectors.finishStreams();
   func::ReturnOp::create(vectors);
 
   function.eraseBody();

@@ -158,7 +158,17 @@ void View::write(VectorEmitter &e, const Expr &first, int64_t width,
                  const Lanes &lanes) const {
   assert(width == 1 || strides[0].is(1));
   accessClipped(e, *this, first, width, [&](Value mask) {
-    e.store((*this)[first].getAddress(e), e.splat(lanes, width), mask);
+    Value address = (*this)[first].getAddress(e);
+    Lanes all = e.splat(lanes, width);
+    if (adds)
+      e.addTo(address, element, all, mask);
+    else if (streams && width * getByteSize(element) % kStreamAlignment == 0)
+      e.when(
+          e(streams),
+          [&] { e.stream(address, element, all, mask ? clip->end - first : width); },
+          [&] { e.store(address, all, mask); });
+    else
+      e.store(address, all, mask);
     return Lanes();
   });
 }
@@ -238,6 +248,8 @@ static bool isReadable(const View &view, int64_t axis) {
          view.strides[axis].is(0) || view.strides[axis].is(1);
 }
 
+bool isReadable(const View &view) { return isReadable(view, view.getVectorAxis()); }
+
 void copy(VectorEmitter &e, View from, View to, bool isUnsigned) {
   if (from.isSameAs(to))
     return;
@@ -273,7 +285,7 @@ View makeReadable(VectorEmitter &e, const View &view, Type element,
                   bool isUnsigned) {
   if (!element)
     element = view.element;
-  if (element == view.element && isReadable(view, view.getVectorAxis()))
+  if (element == view.element && isReadable(view))
     return view;
   // Copy each element once, however often the view repeats it.
   View distinct = view;

@@ -66,6 +66,10 @@ struct View {
     Value pad;
   };
   std::shared_ptr<const Clip> clip;
+  /// Whether writes add to the elements. Each must then be written only once.
+  bool adds = false;
+  /// Set if writes may pass the caches by, as they do when it is true.
+  Value streams;
   /// Keeps the arena from reusing the memory.
   Arena::Handle storage;
 };
@@ -78,6 +82,8 @@ void collapse(ArrayRef<View *> views);
 /// elements. It transposes in registers when their contiguous axes differ.
 void copy(VectorEmitter &e, View from, View to, bool isUnsigned = false);
 
+/// Whether the stride of its vector axis is 0 or 1.
+bool isReadable(const View &view);
 /// `view`, or a copy of it, with the given element type and a stride of 0 or 1
 /// on its vector axis.
 View makeReadable(VectorEmitter &e, const View &view, Type element = {},

@@ -94,11 +94,41 @@ void Window::write(function_ref<void(const View &)> produce,
                    const Expr &mustCopy) const {
   Expr direct = isDirect() & !mustCopy;
   View staged = allocateUnless(direct);
-  produce(choose(direct, staged, {}));
+  View target = choose(direct, staged, {});
+  if (!streams.is(0))
+    target.streams = *(streams & direct);
+  produce(target);
   e.when(!direct, [&] { stage(staged, Direction::Out); });
 }
 
-void Window::add(const View &tile) const { transfer(tile, Direction::Add); }
+void Window::add(function_ref<void(const View &)> produce) const {
+  Expr direct = isDirect();
+  View staged = allocateUnless(direct);
+  // Adding to a negative zero changes no number.
+  e.when(!direct, [&] {
+    Type part = getPartType(place.element);
+    Lanes zero(isa<ComplexType>(place.element) ? 2 : 1, e.get(-0.0, part));
+    copy(e, View::splat(e.join(zero), staged.shape), staged);
+  });
+  View target = choose(direct, staged, {});
+  target.adds = true;
+  produce(target);
+  e.when(!direct, [&] { transfer(staged, Direction::Add); });
+}
+
+Expr Window::allowStreaming(const Expr &wanted) {
+  // Short rows would leave many cache lines partly written.
+  int64_t bytes = getByteSize(place.element);
+  int64_t axis = place.getVectorAxis();
+  if (!e.target.triple.isX86() || bytes < 4 || axis < 0 || place.shape[axis] * bytes % kStreamAlignment != 0 ||
+      place.shape[axis] * bytes < 8 * kCacheLine)
+    return 0;
+  Expr bits = e.make<LLVM::PtrToIntOp>(e.getI64Type(), place.base) |
+              getReach(axis, place.shape[axis]) * bytes;
+  for (const Expr &stride : ArrayRef(place.strides).take_front(axis))
+    bits = bits | stride * bytes;
+  return streams = wanted & isDirect() & equal(bits & (kStreamAlignment - 1), 0);
+}
 
 void Window::stage(const View &tile, Direction direction, Value pad) const {
   // An interior tile of a column-major array is transposed in registers.

@@ -22,13 +22,16 @@ public:
 
   /// Lets `read` and `write` give clipped views.
   void allowClipping() { mayClip = true; }
+  /// Lets `write` pass the caches by if `wanted` holds. Returns whether it will.
+  Expr allowStreaming(const Expr &wanted);
   /// The tile's elements; `pad` may be null for zero.
   View read(Value pad, const Expr &mustCopy = 0) const;
   /// Has `produce` fill a view, and leaves its contents in the window.
   void write(function_ref<void(const View &)> produce,
              const Expr &mustCopy = 0) const;
-  /// Adds a contiguous tile to the window, with no synchronisation.
-  void add(const View &tile) const;
+  /// Has `produce` write each element of a view once, and adds those to the
+  /// window, with no synchronisation.
+  void add(function_ref<void(const View &)> produce) const;
 
   /// Whether the tile's first `extents` elements on each axis are inside.
   Expr contains(ArrayRef<Expr> extents) const;
@@ -60,6 +63,7 @@ private:
   /// Whether the offsets on the other axes are inside.
   Expr leadingInside = 1;
   bool mayClip = false;
+  Expr streams = 0;
 };
 
 /// Whether the address ranges of two arrays meet.

@@ -145,12 +145,17 @@ static bool simplifyInputs(MapOp op, PatternRewriter &rewriter) {
   return true;
 }
 
-/// Drops results that are unused, or that the region does not compute.
+/// Drops results that are unused or repeated, or that the region does not compute.
 static bool simplifyResults(MapOp op, PatternRewriter &rewriter) {
   llvm::BitVector dead(op.getNumResults());
+  DenseMap<Value, Value> firstResult;
   for (auto [i, result, yielded] :
        llvm::enumerate(op.getResults(), op.getYielded())) {
     if (result.use_empty()) {
+      dead.set(i);
+    } else if (!firstResult.try_emplace(yielded, result).second &&
+               yielded.getDefiningOp() && yielded.getParentBlock() == op.getBody()) {
+      rewriter.replaceAllUsesWith(result, firstResult[yielded]);
       dead.set(i);
     } else if (yielded.getParentBlock() != op.getBody()) {
       rewriter.replaceAllUsesWith(
