@@ -7,7 +7,7 @@ PACKAGES += libsleef3
 endif
 VENV = build/venv
 
-.PHONY: build demo test lint format docs bench bench-threads packages clean
+.PHONY: build demo test lint format docs bench bench-threads bench-training packages clean
 .NOTPARALLEL:
 
 build: packages $(VENV)/installed
@@ -40,6 +40,9 @@ docs: build
 # For example: make bench ARGS="softmax --threads 1"
 bench: build build/bench/venv/installed build/bench/native.so
 	build/bench/venv/bin/python -m bench $(ARGS)
+
+bench-training: build build/bench/venv/installed
+	PATH="$(CURDIR)/build/bin:$$PATH" build/bench/venv/bin/python -m bench.training
 
 bench-threads: build
 	g++ -std=c++20 -O2 -fopenmp -Iinclude bench/launch.cpp -o build/bin/bench-threads \

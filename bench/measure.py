@@ -5,6 +5,7 @@ import importlib
 import json
 import multiprocessing
 import os
+import resource
 import statistics
 import subprocess
 import time
@@ -119,6 +120,16 @@ def _set_up(cores: list[int]) -> None:
         ctypes.CDLL(None).mallopt(option, value)
 
 
+def _grow_heap(step: Step) -> None:
+    """Runs until the page faults stop. Fragmentation can make the heap grow for many steps."""
+    end = time.perf_counter() + 10
+    quiet = 0
+    while quiet < 30 and time.perf_counter() < end:
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        step()
+        quiet = quiet + 1 if resource.getrusage(resource.RUSAGE_SELF).ru_minflt == before else 0
+
+
 def _in_turn(steps: list[Step]) -> Step:
     return lambda: [step() for step in steps]
 
@@ -131,6 +142,8 @@ def _prepare(row: Row, name: str, folder: Path) -> None:
         step = case.peers[name](*_arrays)
         # A peer may be less accurate than we have to be.
         check(name, step(), case, folder, epsilons=5000)
+        if name != "Warp" and not case.times_compile:
+            _grow_heap(step)
         _timer = lambda: median_ms(step)  # noqa: E731
     elif case.times_compile:
         _timer = lambda: float("nan")  # noqa: E731

@@ -8,17 +8,15 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from bench.case import Array, Case, Peer, Step, example
+from examples.mlp.train import SIDE, make_parameters
 
-SIDE = 512
 LAYERS = ((0, 32), (32, 32), (64, 32), (96, 3))
 
 
 def make_arguments(dtype: DTypeLike, batch: int) -> list[Array]:
     generator = np.random.default_rng(0)
-    parameters = generator.uniform(-1, 1, (103, 32)) / np.sqrt(32)
-    parameters[102] += 0.5
     return [
-        parameters.astype(dtype),
+        make_parameters(generator).astype(dtype),
         np.zeros((2, 103, 32), np.float32),
         generator.random((SIDE, SIDE, 3), np.float32),
         generator.permutation(SIDE * SIDE)[None, :batch].astype(np.int32),

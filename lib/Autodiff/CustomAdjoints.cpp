@@ -16,11 +16,11 @@ static FunctionType getAdjointType(FunctionOpInterface primal) {
   for (Type type :
        llvm::make_filter_range(primal.getArgumentTypes(), isDifferentiable))
     if (isa<MemRefType>(type) || isa<KernelOp>(*primal))
-      inputs.push_back(getGradientType(type));
+      inputs.push_back(getShadowType(type));
     else
-      results.push_back(type);
-  llvm::append_range(inputs, llvm::make_filter_range(primal.getResultTypes(),
-                                                     isDifferentiable));
+      results.push_back(getCotangentType(type));
+  for (Type type : llvm::make_filter_range(primal.getResultTypes(), isDifferentiable))
+    inputs.push_back(getCotangentType(type));
   return FunctionType::get(primal.getContext(), inputs, results);
 }
 
@@ -89,8 +89,7 @@ static void emitReverseCall(func::CallOp call, Reverser &r,
       receivers.push_back(operand);
   for (Value result : call.getResults())
     if (isDifferentiable(result.getType()))
-      inputs.push_back(convertElements(e, r.takeOrZero(result),
-                                       getElementTypeOrSelf(result)));
+      inputs.push_back(r.takeOrZero(result));
   auto reverse = func::CallOp::create(
       e, cast<func::FuncOp>(*getCustomAdjoint(call)), inputs);
   for (auto [operand, g] : llvm::zip(receivers, reverse.getResults()))

@@ -20,6 +20,21 @@ static bool isLastEffect(Operation *op) {
   return true;
 }
 
+static Value emitShadow(Emitter &e, Value array) {
+  return EmptyLikeOp::create(e, getCotangentType(array.getType()), array);
+}
+
+/// An array must outlive its scope if the reverse pass uses it.
+static void convertToAlloc(memref::AllocaOp alloca) {
+  IRRewriter rewriter(alloca);
+  Block *block = alloca->getBlock();
+  Value array = rewriter.replaceOpWithNewOp<memref::AllocOp>(
+      alloca, alloca.getType(), alloca.getDynamicSizes());
+  rewriter.setInsertionPoint(block->getTerminator());
+  if (block->getParentOp()->hasTrait<OpTrait::AutomaticAllocationScope>())
+    memref::DeallocOp::create(rewriter, array.getLoc(), array);
+}
+
 namespace {
 class HostReverser {
 public:
@@ -28,28 +43,13 @@ public:
       : r(host, activity), host(host), accesses(activity.accesses),
         symbols(symbols) {
     host.getBody().walk([&](Operation *op) {
-      if (isa<memref::AllocOp, memref::AllocaOp, EmptyLikeOp>(op))
+      if (isa<memref::AllocOp, EmptyLikeOp>(op))
         allocations.push_back(op);
       else if (isa<memref::DeallocOp>(op))
         deallocations.push_back(op);
       else if (isa<LaunchOp, func::CallOp>(op) && activity.isActive(op))
         calls.push_back(op);
     });
-    for (Operation *op : calls) {
-      bool isCustom = getCustomAdjoint(op);
-      getCallee(op).first->walk([&](func::CallOp call) {
-        isCustom |= llvm::any_of(call.getOperands(), isArray);
-      });
-      if (isCustom)
-        llvm::append_range(ownTyped,
-                           llvm::make_filter_range(op->getOperands(), isArray));
-    }
-  }
-
-  /// Shadows are summed in f32, but a custom adjoint takes its primal's types.
-  Type getShadowElement(Value array) const {
-    Type element = getElementTypeOrSelf(array);
-    return mayAliasAny(array, ownTyped) ? element : getCotangentType(element);
   }
 
   /// The arrays that the reverse pass may use live until it has passed them.
@@ -60,7 +60,7 @@ public:
       llvm::append_range(used,
                          llvm::make_filter_range(op->getOperands(), isArray));
     auto isKept = [&](Value array) {
-      return r.isActive(array) || mayAliasAny(array, used);
+      return r.isActive(array) || llvm::any_of(used, [&](Value other) { return accesses.mayAlias(array, other); });
     };
     for (Operation *op : deallocations)
       if (isKept(op->getOperand(0)))
@@ -74,7 +74,7 @@ public:
       e.setInsertionPointAfter(op);
       if (r.isActive(arrays[0])) {
         shadows.push_back(
-            emitEmptyLike(e, arrays[0], getShadowElement(arrays[0])));
+            emitShadow(e, arrays[0]));
         arrays.push_back(r.shadows[arrays[0]] = shadows.back());
       }
       r.setRule(op, [this, arrays] {
@@ -89,6 +89,8 @@ public:
     SmallVector<Operation *> fused;
     Operation *last =
         calls.empty() || !isLastEffect(calls.back()) ? nullptr : calls.back();
+    for (Operation *op : calls)
+      checkOverlap(op, accesses);
     for (Operation *op : calls)
       if (getCustomAdjoint(op))
         planCustomAdjoint(op, r);
@@ -105,11 +107,6 @@ public:
   Reverser r;
 
 private:
-  bool mayAliasAny(Value array, ValueRange others) const {
-    return llvm::any_of(others,
-                        [&](Value v) { return accesses.mayAlias(array, v); });
-  }
-
   func::FuncOp host;
   const Accesses &accesses;
   SymbolTable &symbols;
@@ -117,8 +114,6 @@ private:
   SmallVector<Operation *> deallocations;
   /// The active launches and calls.
   SmallVector<Operation *> calls;
-  /// The arrays that a custom adjoint may get.
-  Values ownTyped;
 };
 } // namespace
 
@@ -136,11 +131,7 @@ static void storeGradient(Reverser &r, const VjpOperands::Pair &pair) {
 
 FailureOr<Values> differentiateHost(func::FuncOp host, VjpOperands &operands,
                                     bool keepsForward, SymbolTable &symbols) {
-  // An array must outlive its scope if the reverse pass uses it.
-  host.walk([](memref::AllocaOp alloca) {
-    IRRewriter(alloca).replaceOpWithNewOp<memref::AllocOp>(
-        alloca, alloca.getType(), alloca.getDynamicSizes());
-  });
+  host.walk(convertToAlloc);
   Values sources;
   for (const VjpOperands::Pair &pair : operands.pairs)
     if (pair.gradient)
@@ -171,10 +162,9 @@ FailureOr<Values> differentiateHost(func::FuncOp host, VjpOperands &operands,
   Emitter start(operands.start);
   for (VjpOperands::Pair &pair : operands.pairs)
     if (isArray(pair.primal) && r.isActive(pair.primal))
-      r.shadows[pair.primal] = pair.shadow = emitEmptyLike(
-          start, pair.primal, reverser.getShadowElement(pair.primal));
+      r.shadows[pair.primal] = pair.shadow = emitShadow(start, pair.primal);
   Values locals = reverser.keepAllocations();
-  twins.addShadows(r, [&](Value v) { return reverser.getShadowElement(v); });
+  twins.addShadows(r);
   for (auto [result, g] :
        llvm::zip(getSeededResults(), operands.resultCotangents))
     r.add(result, g);

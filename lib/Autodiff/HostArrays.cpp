@@ -8,10 +8,8 @@ namespace mlir::tile {
 
 using Values = Emitter::Values;
 
-Value emitEmptyLike(Emitter &e, Value model, Type element) {
-  return EmptyLikeOp::create(
-      e, element ? Emitter::withElement(model, element) : model.getType(),
-      model);
+Value emitEmptyLike(Emitter &e, Value model) {
+  return EmptyLikeOp::create(e, model.getType(), model);
 }
 
 Value emitSnapshot(Emitter &e, Value array) {

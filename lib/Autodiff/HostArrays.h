@@ -8,8 +8,7 @@
 
 namespace mlir::tile {
 
-/// A new array like `model`, by default with the same elements.
-Value emitEmptyLike(Emitter &e, Value model, Type element = {});
+Value emitEmptyLike(Emitter &e, Value model);
 /// A new array with the contents of `array`.
 Value emitSnapshot(Emitter &e, Value array);
 void emitClear(Emitter &e, Value array);

@@ -14,9 +14,12 @@ namespace mlir::tile {
 
 using Values = Emitter::Values;
 
+static StringRef getUserName(FunctionOpInterface function) {
+  return function.getName().rsplit(".primal").first;
+}
+
 /// Appends the shadows' arguments and the reverse pass to `kernel`.
 static LogicalResult differentiate(KernelOp kernel, ArrayRef<unsigned> paired,
-                                   TypeRange shadowTypes,
                                    SymbolTable &symbols) {
   Values active = llvm::map_to_vector(
       paired, [&](unsigned i) -> Value { return kernel.getArgument(i); });
@@ -26,13 +29,11 @@ static LogicalResult differentiate(KernelOp kernel, ArrayRef<unsigned> paired,
   Reverser r(kernel, activity);
   Emitter &e = r.e;
   Block &body = kernel.front();
-  for (auto [argument, type] : llvm::zip(active, shadowTypes))
-    r.shadows[argument] = body.addArgument(type, argument.getLoc());
+  for (Value argument : active)
+    r.shadows[argument] =
+        body.addArgument(getShadowType(argument.getType()), argument.getLoc());
   kernel.setType(e.getFunctionType(body.getArgumentTypes(), {}));
-  twins.addShadows(r, [&](Value view) {
-    return getElementTypeOrSelf(r.shadows.at(*llvm::find_if(
-        active, [&](Value a) { return activity.accesses.mayAlias(a, view); })));
-  });
+  twins.addShadows(r);
   if (failed(r.run()))
     return failure();
   for (Value scalar : active)
@@ -53,25 +54,25 @@ static LogicalResult checkRepeatable(KernelOp adjoint) {
   return failure(walk.wasInterrupted());
 }
 
-/// The start of the function has checked the arrays that are not views of one.
-static void checkOverlap(LaunchOp launch, StringRef name,
-                         const Accesses &accesses) {
+void checkOverlap(Operation *op, const Accesses &accesses) {
+  auto [callee, arguments] = getCallee(op);
+  Accesses inside(callee);
+  SmallVector<unsigned> effects = llvm::map_to_vector(
+      callee.getArguments(), [&](Value v) { return inside.getEffects(v); });
   DisjointArrays arrays;
-  ArrayRef<Access> all = accesses.by(launch);
-  for (const Access &access : all) {
-    auto mayClash = [&](const Access &other) {
-      return &other != &access && (access.changes() || other.changes()) &&
-             accesses.mayAlias(access.array, other.array);
-    };
-    if (llvm::none_of(all, mayClash) &&
-        !(access.changes() && access.array.getDefiningOp<memref::SubViewOp>()))
-      continue;
-    auto number = llvm::find(launch.getArguments(), access.array) -
-                  launch.getArguments().begin();
-    arrays.add(access.array, access.changes(),
-               "argument " + Twine(number) + " of @" + name);
+  for (auto [i, array] : llvm::enumerate(arguments)) {
+    bool changes = effects[i] & ~Access::Reads;
+    // A view may repeat an element. Arguments of the function that are not views
+    // of one array have been checked at its start.
+    bool mayClash = changes && array.getDefiningOp<memref::SubViewOp>();
+    for (auto [j, other] : llvm::enumerate(arguments))
+      mayClash |= i != j && effects[i] && effects[j] &&
+                  (effects[i] | effects[j]) != Access::Reads &&
+                  accesses.mayAlias(array, other);
+    if (mayClash)
+      arrays.add(array, changes, "argument " + Twine(i) + " of @" + getUserName(callee));
   }
-  Emitter e(launch);
+  Emitter e(op);
   arrays.emit(e);
 }
 
@@ -86,8 +87,7 @@ LaunchOp emitReverseLaunch(LaunchOp launch, Reverser &r, KernelOp adjoint,
       all.push_back(r.getShadow(argument));
       continue;
     }
-    all.push_back(memref::AllocOp::create(
-        e, cast<MemRefType>(adjoint.getArgumentTypes()[all.size()])));
+    all.push_back(memref::AllocOp::create(e, getShadowType(argument.getType())));
     emitClear(e, all.back());
     scalars.emplace_back(argument, all.back());
   }
@@ -105,22 +105,14 @@ LogicalResult planLaunch(LaunchOp launch, Reverser &r, bool mayFuse,
                          SmallVector<Operation *> &fused) {
   const Accesses &accesses = r.activity.accesses;
   auto primal = symbols.lookup<KernelOp>(launch.getKernel());
-  StringRef name = primal.getName().rsplit(".primal").first;
-  checkOverlap(launch, name, accesses);
+  StringRef name = getUserName(primal);
 
   SmallVector<unsigned> paired;
-  SmallVector<Type> shadowTypes;
-  for (auto [i, argument] : llvm::enumerate(launch.getArguments())) {
-    Value inside = primal.getArgument(i);
-    if (!r.isActive(inside) || inside.use_empty())
-      continue;
-    paired.push_back(i);
-    shadowTypes.push_back(isArray(argument) ? r.shadows.at(argument).getType()
-                                            : getGradientType(getCotangentType(
-                                                  inside.getType())));
-  }
+  for (BlockArgument argument : primal.getArguments())
+    if (r.isActive(argument) && !argument.use_empty())
+      paired.push_back(argument.getArgNumber());
   KernelOp both = cloneKernel(primal, name + ".vjp", symbols);
-  if (failed(differentiate(both, paired, shadowTypes, symbols)))
+  if (failed(differentiate(both, paired, symbols)))
     return failure();
   KernelOp adjoint = cloneKernel(both, name + ".adjoint", symbols);
   removeDeadCode(adjoint, /*keepsForward=*/false);

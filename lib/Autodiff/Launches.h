@@ -7,6 +7,10 @@
 
 namespace mlir::tile {
 
+/// Has the run fail if a launch or a call writes an array that overlaps another of
+/// its arguments.
+void checkOverlap(Operation *op, const Accesses &accesses);
+
 /// Writes the adjoint of the kernel that `launch` runs, saves the arrays that
 /// it will need, and gives `r` the rule. If `mayFuse`, nothing that follows
 /// needs what the launch writes, so one kernel may do both passes; the launch

@@ -15,7 +15,6 @@ static void addToShadow(Reverser &r, Value array, ValueRange at, Value g) {
   Emitter &e = r.e;
   Value shadow = r.getShadow(array);
   Values offsets = r.getPrimal(at);
-  g = convertElements(e, g, getElementTypeOrSelf(shadow));
   if (e.getEntryBlock().getParent()->getParentOfType<KernelOp>()) {
     AtomicAddOp::create(e, g, shadow, offsets);
     return;

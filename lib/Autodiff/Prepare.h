@@ -36,8 +36,8 @@ public:
   explicit Twins(Operation *function);
 
   /// Gives each active view and carried array a shadow. `r` must have those of
-  /// the arguments and allocations, and `getElement` says what a shadow holds.
-  void addShadows(Reverser &r, function_ref<Type(Value)> getElement) const;
+  /// the arguments and allocations.
+  void addShadows(Reverser &r) const;
 
 private:
   Operation *function;

@@ -25,6 +25,10 @@ class Reverser;
 
 /// Cotangents of f16 and bf16 values are f32.
 Type getCotangentType(Type type);
+/// The array that sums the cotangents of an array or a scalar argument.
+inline MemRefType getShadowType(Type argument) {
+  return cast<MemRefType>(getGradientType(getCotangentType(argument)));
+}
 
 /// Converts a scalar, vector or tile. To a real type, it takes the real part.
 Value convertElements(Emitter &e, Value value, Type element);

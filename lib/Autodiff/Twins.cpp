@@ -67,10 +67,9 @@ Twins::Twins(Operation *function) : function(function) {
   });
 }
 
-void Twins::addShadows(Reverser &r,
-                       function_ref<Type(Value)> getElement) const {
+void Twins::addShadows(Reverser &r) const {
   auto retype = [&](Value shadow, Value array) {
-    shadow.setType(cast<MemRefType>(array.getType()).clone(getElement(array)));
+    shadow.setType(getCotangentType(array.getType()));
     r.shadows[array] = shadow;
   };
   DenseSet<Value> used;

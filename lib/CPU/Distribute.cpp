@@ -30,18 +30,31 @@ struct Plan {
 };
 } // namespace
 
+static bool isNamedByHost(memref::GetGlobalOp global) {
+  return llvm::any_of(
+      global->getParentOfType<ModuleOp>().getOps<func::FuncOp>(),
+      [&](func::FuncOp host) {
+        return !SymbolTable::symbolKnownUseEmpty(global.getNameAttr().getAttr(), &host.getBody());
+      });
+}
+
 /// The bits of `separated` are in the grid's own order here.
 static std::optional<SmallVector<TileArrayUse>> findUses(KernelOp kernel) {
+  Accesses accesses(kernel);
   bool adds = false;
   bool hasOtherArrays = false;
   kernel.walk([&](Operation *op) {
     adds |= isa<AtomicAddOp>(op);
-    hasOtherArrays |= isa<memref::GetGlobalOp, UnrealizedConversionCastOp>(op);
+    // An array from the tape could be any. A global that only kernels name, and
+    // that this one only reads, is no argument and is in no block's way.
+    hasOtherArrays |= isa<UnrealizedConversionCastOp>(op);
+    if (auto global = dyn_cast<memref::GetGlobalOp>(op))
+      hasOtherArrays |= accesses.getEffects(global) & ~Access::Reads ||
+                        isNamedByHost(global);
   });
   if (!adds)
     return std::nullopt;
   SmallVector<TileArrayUse> uses;
-  Accesses accesses(kernel);
   int64_t word = 3;
   for (Value argument : kernel.getArguments()) {
     ArrayRef<Access> all = accesses.to(argument);
@@ -262,9 +275,11 @@ struct DistributePass : impl::TileCPUDistributeBase<DistributePass> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
     llvm::StringMap<Plan> plans;
-    for (auto kernel : llvm::to_vector(module.getOps<KernelOp>()))
-      convertToWorker(kernel,
-                      (plans[kernel.getName()] = makePlan(kernel)).order);
+    auto kernels = llvm::to_vector(module.getOps<KernelOp>());
+    for (KernelOp kernel : kernels)
+      plans[kernel.getName()] = makePlan(kernel);
+    for (KernelOp kernel : kernels)
+      convertToWorker(kernel, plans.at(kernel.getName()).order);
     module.walk([&](LaunchOp launch) {
       lowerLaunch(launch, plans.at(launch.getKernel()));
     });

@@ -82,12 +82,12 @@ static void spread(VectorEmitter &e, int64_t bytes,
   }
 }
 
-void Prefetcher::insert(Block &body) {
+void Prefetcher::insert(Block &body, bool isElementwise) {
   if (streams.empty())
     return;
   SmallVector<Site> sites;
   findSites(e, body, 1, sites);
-  if (sites.size() == 1 && sites.front().block != &body &&
+  if ((sites.size() == 1 || isElementwise) && sites.front().block != &body &&
       streams.front().runBytes >= kLongRun)
     return;
   int64_t total = 0;

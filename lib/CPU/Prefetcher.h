@@ -18,8 +18,9 @@ public:
 
   /// Notes that the body uses `tile`, which moves `advance` elements each trip.
   void add(View tile, const Expr &advance, bool forWriting, const Expr &wanted);
-  /// Inserts the prefetches, once the whole body has been emitted.
-  void insert(Block &body);
+  /// Inserts the prefetches, once the whole body has been emitted. If
+  /// `isElementwise`, each of its loops moves data from or to memory.
+  void insert(Block &body, bool isElementwise);
 
 private:
   struct Stream {

@@ -434,7 +434,7 @@ void TileLowering::emitControlFlow(Operation *op) {
     prefetchers[&block] = &prefetcher;
     emit(block);
     assign(yielded, outgoing);
-    prefetcher.insert(*copy);
+    prefetcher.insert(*copy, llvm::none_of(block, [](Operation &inner) { return isa<ReduceOp, FFTOp, MatmulOp, scf::ForOp>(inner); }));
     prefetchers.erase(&block);
     e.create(terminator->getLoc(), terminator->getName().getIdentifier(),
              getScalars(terminator->getOperands()));

@@ -57,7 +57,9 @@ static bool isSupported(Operation *op) {
              memref::GlobalOp, memref::LoadOp, memref::RankOp, memref::StoreOp,
              memref::SubViewOp, memref::TransposeOp, vector::FromElementsOp,
              vector::ExtractOp, vector::InsertOp, vector::BroadcastOp,
-             vector::ReductionOp>(op);
+             vector::ReductionOp>(op) ||
+         // Folding makes these of the others.
+ isa<vector::ShapeCastOp, vector::ShuffleOp, vector::ToElementsOp>(op);
 }
 
 /// Says what is wrong with this form of `op`; empty if nothing is.

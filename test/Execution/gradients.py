@@ -44,7 +44,8 @@ def autodiff(program, settings=""):
 def accumulate(program, *arguments, shadows, grid=None):
     """Prints the accumulating backward entry point, parses it back, and runs it on `shadows`."""
     numbers = ",".join(map(str, shadows))
-    text = autodiff(program, f"function=main accumulate gradients={numbers}")
+    seeded = next(i for i in shadows if isinstance(arguments[i], np.ndarray))
+    text = autodiff(program, f"function=main accumulate gradients={numbers} cotangents={seeded}")
     extents = [] if grid is None else str(grid).split(",")
     arrays = [a for a in arguments if isinstance(a, np.ndarray)]
     after = run(text, *extents, *arguments, *shadows.values(), options=["--entry", "main_backward"])

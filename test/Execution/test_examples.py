@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+from gradients import check, vjp
 from harness import BIN, ROOT, assert_close, assert_same, example, random, run, wide
 
 C128 = "complex<f64>"
@@ -68,17 +69,14 @@ def test_low_pass():
 @pytest.mark.parametrize("columns", [1, 33, 1000, 1024])
 def test_softmax(columns):
     x = random((70, columns), "f32") + np.float32(200)
-    powers = np.exp(wide(x) - 200)
-    expected = powers / powers.sum(axis=1, keepdims=True)
-    assert_close(result("softmax", x, shape=x.shape, element="f32"), expected, 16)
+    assert_close(result("softmax", x, shape=x.shape, element="f32"), softmax(wide(x)), 16)
 
 
 @pytest.mark.parametrize("columns", [3, 1000, 1024])
 def test_layer_norm(columns):
     x = random((70, columns), "f32") * np.linspace(1, 9, columns, dtype=np.float32) + np.float32(3)
     gain, bias = random((columns,), "f32", 1), random((columns,), "f32", 2)
-    centred = wide(x) - wide(x).mean(axis=1, keepdims=True)
-    expected = centred / np.sqrt(centred.var(axis=1, keepdims=True) + 1e-5) * gain + bias
+    expected = layer_norm(wide(x), gain, bias)
     assert_near(result("layer_norm", x, gain, bias, shape=x.shape, element="f32"), expected, 16)
 
 
@@ -91,6 +89,110 @@ def test_sin_add():
 def test_row_sums(columns):
     x = random((99, columns), "f32")
     assert_near(result("row_sums", x, shape=(99,), element="f32"), wide(x).sum(axis=1), 8)
+
+
+def test_vector_add():
+    a, b = random((1001,), "f32"), random((1001,), "f32", 1)
+    assert_same(result("vector_add", a, b, shape=a.shape, element="f32"), a + b)
+
+
+def test_naive_matmul():
+    a, b = random((9, 31), "f32"), random((31, 70), "f32", 1)
+    assert_near(result("naive_matmul", a, b, shape=(9, 70), element="f32"), wide(a) @ wide(b), 16)
+
+
+def lanes(x, w, loss):
+    loss += np.sum((w @ [np.sin(x), np.cos(x)]) ** 2)
+
+
+def test_lanes():
+    arrays = random((101,), "f32"), random((3, 2), "f32"), np.ones(1, np.float32)
+    check(example("lanes"), lanes, *arrays, tolerance=1e-5)
+
+
+def softmax(x):
+    powers = np.exp(x - x.max(axis=-1, keepdims=True))
+    return powers / powers.sum(axis=-1, keepdims=True)
+
+
+def layer_norm(x, gain, bias):
+    centred = x - x.mean(axis=1, keepdims=True)
+    return centred / np.sqrt(centred.var(axis=1, keepdims=True) + 1e-5) * gain + bias
+
+
+def attention(q, k, v):
+    return softmax(q @ k.swapaxes(1, 2) / 8) @ v
+
+
+# The reference, and the shapes of the inputs.
+DIFFERENTIABLE = {
+    "sin_add": (lambda a, b: np.sin(a) + b, [(2100,), (2100,)]),
+    "vector_add": (np.add, [(300,), (300,)]),
+    "matmul": (np.matmul, [(130, 70), (70, 260)]),
+    "naive_matmul": (np.matmul, [(9, 31), (31, 70)]),
+    "grouped_matmul": (np.matmul, [(5, 7, 13), (5, 13, 9)]),
+    "softmax": (softmax, [(5, 33)]),
+    "layer_norm": (layer_norm, [(5, 33), (33,), (33,)]),
+    "row_sums": (lambda x: x.sum(axis=1), [(19, 33)]),
+    "attention": (attention, [(2, 150, 64), (2, 70, 64), (2, 70, 64)]),
+}
+
+
+def in_f64(name):
+    return example(name).replace("f32", "f64").replace("0xFF800000", "0xFFF0000000000000")
+
+
+@pytest.mark.parametrize(
+    ("name", "entry"), [*((name, "main") for name in DIFFERENTIABLE), ("attention", "main_custom")]
+)
+def test_gradients(name, entry):
+    function, shapes = DIFFERENTIABLE[name]
+    inputs = [random(shape, "f64", seed) for seed, shape in enumerate(shapes)]
+    output = random(function(*inputs).shape, "f64", 9)
+    program = in_f64(name)
+    if entry != "main":
+        program = program.replace("@main(", "@plain(").replace(f"@{entry}(", "@main(")
+    check(program, lambda *x: np.copyto(x[-1], function(*x[:-1])), *inputs, output)
+
+
+def test_fft_filter_gradients():
+    def reference(x, h, y):
+        y[:] = np.fft.ifft(np.fft.fft(x) * h)
+
+    arrays = random((3, 512), C128), random((512,), C128), random((3, 512), C128, 1)
+    check(example("fft_filter"), reference, *arrays)
+
+
+def test_the_custom_adjoint_of_attention_agrees_with_autodiff():
+    *arrays, seed = (random((3, 333, 64), "f32", seed) for seed in range(5))
+    request = {"cotangents": {3: seed}, "wanted": [0, 1, 2]}
+    after, derived = vjp(example("attention"), *arrays, **request)
+    _, custom = vjp(example("attention"), *arrays, **request, options=["--entry", "main_custom"])
+    assert_near(after[3], attention(*map(wide, arrays[:3])), 32)
+    for a, b in zip(custom, derived, strict=True):
+        assert_near(a, wide(b), 64)
+
+
+def network(parameters, image, pixels, loss, prediction):
+    rows, columns = np.divmod(pixels, image.shape[1])
+    scales = np.pi * 2.0 ** np.arange(8)[:, None]
+    x, y = (scales * (p / (n - 1) * 2 - 1) for p, n in zip((rows, columns), image.shape, strict=False))
+    z = np.stack([np.sin(x), np.cos(x), np.sin(y), np.cos(y)], 1).reshape(32, -1)
+    for i, size in enumerate((32, 32, 32, 3)):
+        z = np.maximum(parameters[32 * i :][:size] @ z + parameters[99 + i, :size, None], 0)
+    loss[...] = np.mean((z.T - image[rows, columns]) ** 2)
+    prediction[rows, columns] = z.T
+
+
+@pytest.mark.parametrize(("real", "tolerance"), [("f32", 1e-4), ("f16", 1e-3)])
+def test_the_network_and_its_gradient(real, tolerance):
+    program = example("mlp/network").replace("!real = f16", f"!real = {real}")
+    parameters = random((103, 32), real) / 4
+    parameters[102] += 1
+    image = random((9, 11, 3), "f32")
+    pixels = np.random.default_rng(0).permutation(99)[:70].astype(np.int32)
+    arrays = parameters, image, pixels, np.array(7, np.float32), np.zeros_like(image)
+    check(program.replace("@evaluate", "@main"), network, *arrays, tolerance=tolerance)
 
 
 def run_with_tools(command, folder):
@@ -107,15 +209,33 @@ def test_low_pass_script(tmp_path):
     assert (tmp_path / "low_pass.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.parametrize("real", ["f16", "f32"])
+def test_training_script(real, tmp_path):
+    command = [sys.executable, ROOT / "examples/mlp/train.py", "--steps=1000", f"--real={real}"]
+    loss, variance = map(float, re.findall(r"\d+\.\d+", run_with_tools(command, tmp_path))[-2:])
+    assert loss < variance / 5
+    assert (tmp_path / "mlp.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_training_gives_the_same_bits_twice():
+    batches = np.random.default_rng(0).integers(0, 64 * 64, (100, 1024), dtype=np.int32)
+    arrays = [random((103, 32), "f16") / 8, np.zeros((2, 103, 32), np.float32)]
+    arrays += [random((64, 64, 3), "f32"), batches, np.zeros(100, np.float32), 0]
+    first, second = (run(example("mlp/network"), *arrays, options=["--entry=train"]) for _ in range(2))
+    assert first[1].any()
+    assert [a.tobytes() for a in first] == [a.tobytes() for a in second]
+
+
 def test_demo_script(tmp_path):
     assert "agrees with NumPy" in run_with_tools(
         [sys.executable, ROOT / "examples/demo.py"], tmp_path
     )
 
 
-def test_tutorial(tmp_path):
+@pytest.mark.parametrize("name", ["tutorial", "gradients"])
+def test_the_commands_of_a_page(name, tmp_path):
     """Saves each program under the name in its first line, and replays the commands."""
-    page = (ROOT / "docs/tutorial.md").read_text()
+    page = (ROOT / f"docs/{name}.md").read_text()
     for text, name in re.findall(r"```mlir\n(// (\S+\.mlir)\n.*?)```", page, re.S):
         (tmp_path / name).write_text(text)
     transcript = "".join(re.findall(r"```console\n(.*?)```", page, re.S))

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from gradients import check, check_tiles, sum_gradients, vjp
-from harness import assert_close, assert_same, attempt, example, failure, random, wide
+from gradients import check, check_tiles, sum_gradients
+from harness import assert_same, attempt, example, failure, random
 
 # The primal goes through bits, so it has no derivative but the one that it names.
 DOUBLE = """
@@ -46,12 +46,14 @@ def test_a_straight_through_estimator_on_tiles():
           %y = math.round %x : !a
           return %y : !a
         }
-        func.func private @through(%x: !a, %y: !a, %dy: !a) -> !a { return %dy : !a }"""
+        func.func private @through(%x: !a, %y: !a, %dy: !g) -> !g { return %dy : !g }"""
     body = """%whole = func.call @round(%a) : (!a) -> !a
               %r0 = arith.mulf %whole, %whole : !a"""
-    for name, dtype in (("f64", np.float64), ("f16", np.float16)):
+    # The cotangent of f16 is f32.
+    for name, wider, dtype in (("f64", "f64", np.float64), ("f16", "f32", np.float16)):
         x = np.array([0.4, 1.6, -3.2], dtype)
-        (gradient,) = sum_gradients(body, [x], [((3,), name)], prelude)
+        alias = f"!g = tensor<3x{wider}>"
+        (gradient,) = sum_gradients(body, [x], [((3,), name)], alias + prelude)
         assert_same(gradient, [0, 4, -6])
 
 
@@ -142,11 +144,10 @@ def test_outputs_that_are_overwritten_are_saved_for_the_adjoint(kind):
     check(exponential(kind), thrice, *(random((5,), "f64", seed) for seed in range(3)), 0.3)
 
 
-def test_a_custom_adjoint_gets_half_gradients_in_their_own_type():
-    x = random((5,), "f16")
-    _, (dx,) = vjp(exponential("kernel", name="f16"), x, x, x, 0.25, cotangents={2: 1}, wanted=[0])
-    y = np.exp(wide(x) / 4)
-    assert_close(dx, np.exp(y / 4) * y / 16, 8)
+def test_a_custom_adjoint_may_not_work_in_place():
+    program = exponential("kernel").replace("@run(%x, %y, %k)", "@run(%x, %x, %k)")
+    message = failure(program, *[random((5,), "f64")] * 3, 0.3, options=["--check-grad"])
+    assert "argument 1 of @exp overlaps argument 0 of @exp" in message
 
 
 @pytest.mark.parametrize(("name", "wrong"), [("f64", "1.001"), ("f32", "1.05")])

@@ -229,3 +229,19 @@ def test_many_blocks_add_to_the_same_elements(name):
     _, actual = run(text, ones, total, grid=blocks)
     expected = np.array([blocks * (1 + has_scalar)] + [blocks] * 19)
     assert_same(actual, expected.astype(TYPES[name]))
+
+
+@pytest.mark.parametrize("columns", [1024, 1000, 999])
+def test_outputs_too_large_for_the_caches(columns):
+    """These are written with streaming stores, where the rows are aligned."""
+    program = """
+        tile.kernel @main(%x: memref<?x?xi32>, %y: memref<?x?xi32>) {
+          %c0 = arith.constant 0 : index
+          %i = tile.block_id 0
+          %t = tile.load %x[%i, %c0] : memref<?x?xi32> -> tensor<1024xi32>
+          %u = arith.addi %t, %t : tensor<1024xi32>
+          tile.store %u, %y[%i, %c0] : tensor<1024xi32>, memref<?x?xi32>
+          tile.return
+        }"""
+    x = np.arange(6400 * columns, dtype=np.int32).reshape(6400, columns)
+    assert_same(run(program, x, np.ones_like(x), grid="6399")[1], np.vstack([2 * x[:-1], [[1] * columns]]))

@@ -380,3 +380,200 @@ func.func @f(%t: tensor<4xf32>) {
 // -----
 // expected-error @+1 {{expects parent op to be one of 'tile.map, tile.reduce, tile.simt'}}
 func.func @f() { tile.yield }
+
+// -----
+tile.kernel @k(%x: memref<4xf32>, %i: index) {
+  %t = tile.load %x[%i] : memref<4xf32> -> tensor<4xf32>
+  // expected-error @+1 {{expected a tile whose last axis has the 5 lanes}}
+  tile.simt 5 %lane (%v = %t) : (tensor<4xf32>) -> () { tile.yield }
+  tile.return
+}
+
+// -----
+tile.kernel @k() {
+  %z = tile.iota 0 : tensor<2x4xcomplex<f32>>
+  // expected-error @+1 {{and is its only one if it is complex}}
+  tile.simt 4 %lane (%v = %z) : (tensor<2x4xcomplex<f32>>) -> () { tile.yield }
+  tile.return
+}
+
+// -----
+tile.kernel @k(%x: memref<4xf32>, %i: index) {
+  %t = tile.load %x[%i] : memref<4xf32> -> tensor<4xf32>
+  // expected-error @+1 {{expected the region to yield ('vector<2xf32>'), but it yields ('f32')}}
+  %r = tile.simt 4 %lane (%v = %t) : (tensor<4xf32>) -> tensor<2x4xf32> { tile.yield %v : f32 }
+  tile.return
+}
+
+// -----
+tile.kernel @k(%x: memref<4xf32>, %i: index) {
+  %t = tile.load %x[%i] : memref<4xf32> -> tensor<4xf32>
+  // expected-note @+1 {{the region belongs to this op}}
+  tile.simt 4 %lane () : () -> () {
+  // expected-error @+1 {{uses a tile, which the region of 'tile.simt' does not allow}}
+    %v = tile.extract %t[%lane] : tensor<4xf32> -> f32
+    tile.yield
+  }
+  tile.return
+}
+
+// -----
+tile.kernel @k(%x: memref<4xf32>, %i: index) {
+  %t = tile.load %x[%i] : memref<4xf32> -> tensor<4xf32>
+  // expected-note @+1 {{the region belongs to this op}}
+  tile.simt 4 %lane () : () -> () {
+  // expected-error @+1 {{starts lanes}}
+    tile.simt 2 %inner () : () -> () { tile.yield }
+    tile.yield
+  }
+  tile.return
+}
+
+// -----
+tile.kernel @k(%x: memref<4xf32>, %i: index) {
+  %t = tile.load %x[%i] : memref<4xf32> -> tensor<4xf32>
+  // expected-note @+1 {{the region belongs to this op}}
+  tile.simt 4 %lane () : () -> () {
+  // expected-error @+1 {{makes an array}}
+    %v = memref.cast %x : memref<4xf32> to memref<?xf32>
+    tile.yield
+  }
+  tile.return
+}
+
+// -----
+tile.kernel @k(%x: memref<4xf32>, %i: index) {
+  %t = tile.load %x[%i] : memref<4xf32> -> tensor<4xf32>
+  // expected-note @+1 {{the region belongs to this op}}
+  tile.simt 4 %lane () : () -> () {
+  // expected-error @+1 {{saves an array}}
+    tile.push %x : memref<4xf32>
+    tile.yield
+  }
+  tile.return
+}
+
+// -----
+tile.kernel @k(%i: index) {
+  // expected-error @+1 {{belongs in a host function, not in a kernel}}
+  tile.vjp @k[%i](%i) : index
+  tile.return
+}
+
+// -----
+func.func private @g(%x: memref<?xf32>, %n: i32, %k: f32) -> f32 { return %k : f32 }
+func.func @f(%x: memref<?xf32>, %n: i32, %k: f32, %d: memref<?xf32>, %s: memref<f32>,
+             %m: memref<i32>, %i: index) {
+  // expected-error @+1 {{@h is not a kernel or a host function}}
+  tile.vjp @h()
+  return
+}
+
+// -----
+func.func private @g(%x: memref<?xf32>, %n: i32, %k: f32) -> f32 { return %k : f32 }
+func.func @f(%x: memref<?xf32>, %n: i32, %k: f32, %d: memref<?xf32>, %s: memref<f32>,
+             %m: memref<i32>, %i: index) {
+  // expected-error @+1 {{expected a grid of 1 to 3 axes for a kernel, and none for a host function}}
+  %r = tile.vjp @g[%i](%x, %n, %k) : memref<?xf32>, i32, f32 -> f32
+  return
+}
+
+// -----
+func.func private @g(%x: memref<?xf32>, %n: i32, %k: f32) -> f32 { return %k : f32 }
+func.func @f(%x: memref<?xf32>, %n: i32, %k: f32, %d: memref<?xf32>, %s: memref<f32>,
+             %m: memref<i32>, %i: index) {
+  // expected-error @+1 {{expected the results ('f32'), but got ()}}
+  tile.vjp @g(%x, %n, %k) : memref<?xf32>, i32, f32
+  return
+}
+
+// -----
+func.func private @g(%x: memref<?xf32>, %n: i32, %k: f32) -> f32 { return %k : f32 }
+func.func @f(%x: memref<?xf32>, %n: i32, %k: f32, %d: memref<?xf32>, %s: memref<f32>,
+             %m: memref<i32>, %i: index) {
+  // expected-error @+1 {{expected the result cotangents ('f32'), but got ('f32', 'f32')}}
+  tile.vjp backward @g(%x, %n, %k) cotangents(%k, %k) : memref<?xf32>, i32, f32 -> (f32, f32)
+  return
+}
+
+// -----
+func.func private @g(%x: memref<?xf32>, %n: i32, %k: f32) -> f32 { return %k : f32 }
+func.func @f(%x: memref<?xf32>, %n: i32, %k: f32, %d: memref<?xf32>, %s: memref<f32>,
+             %m: memref<i32>, %i: index) {
+  // expected-error @+1 {{cannot take a gradient for argument 1, since 'i32' holds no floats}}
+  %r = tile.vjp @g(%x, %n grad %m, %k) : memref<?xf32>, i32, f32 -> f32
+  return
+}
+
+// -----
+func.func private @g(%x: memref<?xf32>, %n: i32, %k: f32) -> f32 { return %k : f32 }
+func.func @f(%x: memref<?xf32>, %n: i32, %k: f32, %d: memref<?xf32>, %s: memref<f32>,
+             %m: memref<i32>, %i: index) {
+  // expected-error @+1 {{cannot take a cotangent for argument 2, since a scalar is not an output}}
+  %r = tile.vjp @g(%x, %n, %k cotangent %s) : memref<?xf32>, i32, f32 -> f32
+  return
+}
+
+// -----
+func.func private @g(%x: memref<?xf32>, %n: i32, %k: f32) -> f32 { return %k : f32 }
+func.func @f(%x: memref<?xf32>, %n: i32, %k: f32, %d: memref<?xf32>, %s: memref<f32>,
+             %m: memref<i32>, %i: index) {
+  // expected-error @+1 {{takes only 'grad' arrays when it accumulates}}
+  %r = tile.vjp accumulate @g(%x cotangent %d, %n, %k) : memref<?xf32>, i32, f32 -> f32
+  return
+}
+
+// -----
+func.func private @g(%x: memref<?xf32>, %n: i32, %k: f32) -> f32 { return %k : f32 }
+func.func @f(%x: memref<?xf32>, %n: i32, %k: f32, %d: memref<?xf32>, %s: memref<f32>,
+             %m: memref<i32>, %i: index) {
+  // expected-error @+1 {{expected each gradient to follow its own argument}}
+  %r = "tile.vjp"(%x, %n, %k, %d) <{callee = @g, seeded = array<i64>, wanted = array<i64: 3>, operandSegmentSizes = array<i32: 0, 3, 0, 0, 1>}> : (memref<?xf32>, i32, f32, memref<?xf32>) -> f32
+  return
+}
+
+// -----
+func.func private @g(%x: memref<?xf32>, %n: i32, %k: f32) -> f32 { return %k : f32 }
+func.func @f(%x: memref<?xf32>, %n: i32, %k: f32, %d: memref<?xf32>, %s: memref<f32>,
+             %m: memref<i32>, %i: index) {
+  // expected-error @+1 {{expected the gradient of argument 0 to be 'memref<?xf32>', but got 'memref<f32>'}}
+  %r = "tile.vjp"(%x, %n, %k, %s) <{callee = @g, seeded = array<i64>, wanted = array<i64: 0>, operandSegmentSizes = array<i32: 0, 3, 0, 0, 1>}> : (memref<?xf32>, i32, f32, memref<f32>) -> f32
+  return
+}
+
+// -----
+// expected-note @+1 {{the function is here}}
+func.func private @g(%x: memref<?xf32>, %n: i32, %k: f32) -> f32 { return %k : f32 }
+func.func @f(%x: memref<?xf32>, %n: i32, %k: f32, %d: memref<?xf32>, %s: memref<f32>,
+             %m: memref<i32>, %i: index) {
+  // expected-error @+1 {{expected 3 arguments, but got 1}}
+  %r = tile.vjp @g(%x) : memref<?xf32> -> f32
+  return
+}
+
+// -----
+func.func private @g(%x: memref<?xf32>, %n: i32, %k: f32) -> f32 { return %k : f32 }
+func.func @f(%x: memref<?xf32>, %n: i32, %k: f32, %d: memref<?xf32>, %s: memref<f32>,
+             %m: memref<i32>, %i: index) {
+  // expected-error @+1 {{expected result type 'memref<?xf16>', but got 'memref<4xf16>'}}
+  %r = "tile.empty_like"(%x) : (memref<?xf32>) -> memref<4xf16>
+  return
+}
+
+// -----
+func.func private @g(%x: memref<?xf32>, %n: i32, %k: f32) -> f32 { return %k : f32 }
+func.func @f(%x: memref<?xf32>, %n: i32, %k: f32, %d: memref<?xf32>, %s: memref<f32>,
+             %m: memref<i32>, %i: index) {
+  // expected-error @+1 {{expected an array type and a scalar type}}
+  %r = tile.empty_like %x : memref<?xf32> -> memref<?xf32>
+  return
+}
+
+// -----
+func.func private @g(%x: memref<?xf32>, %n: i32, %k: f32) -> f32 { return %k : f32 }
+func.func @f(%x: memref<?xf32>, %n: i32, %k: f32, %d: memref<?xf32>, %s: memref<f32>,
+             %m: memref<i32>, %i: index) {
+  // expected-error @+1 {{expected at least 1 arrays, and a name for each}}
+  tile.assert_disjoint 1 %x, %d ["x"] : memref<?xf32>, memref<?xf32>
+  return
+}

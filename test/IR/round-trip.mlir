@@ -57,3 +57,35 @@ func.func @main(%x: memref<?x?xi8>, %p: i8, %n: index) {
   tile.launch @k[%n, %n](%x, %p) : memref<?x?xi8>, i8
   return
 }
+
+// CHECK-LABEL: @lanes
+tile.kernel @lanes(%x: memref<4xf32>, %k: f32) {
+  %t = tile.iota 0 : tensor<2x4xf32>
+  // CHECK: tile.simt 4 %{{.*}} (%{{.*}} = %{{.*}}) : (tensor<2x4xf32>) -> tensor<4xf32> {
+  %u = tile.simt 4 %lane (%v = %t) : (tensor<2x4xf32>) -> tensor<4xf32> {
+    // CHECK: tile.stop_gradient %{{.*}} : vector<2xf32>
+    %w = tile.stop_gradient %v : vector<2xf32>
+    // CHECK: tile.push %{{.*}} : f32
+    tile.push %k : f32
+    // CHECK: tile.pop : f32
+    %s = tile.pop : f32
+    // CHECK: tile.atomic_add %{{.*}} : f32, memref<4xf32>
+    tile.atomic_add %s, %x[%lane] : f32, memref<4xf32>
+    tile.yield %s : f32
+  }
+  tile.return
+}
+
+// CHECK: @gradients(%[[X:.*]]: memref<4xf32>, %[[K:.*]]: f32, %[[D:.*]]: memref<f32>, %[[N:.*]]: index)
+func.func @gradients(%x: memref<4xf32>, %k: f32, %d: memref<f32>, %n: index) -> f32 {
+  // CHECK: %[[E:.*]] = tile.empty_like %[[X]] : memref<4xf32> -> f32
+  %e = tile.empty_like %x : memref<4xf32> -> f32
+  // CHECK: tile.assert_disjoint 1 %[[X]], %[[E]] ["x", "e"]
+  tile.assert_disjoint 1 %x, %e ["x", "e"] : memref<4xf32>, memref<4xf32>
+  // CHECK: tile.vjp @lanes[%[[N]]](%[[X]] cotangent %[[E]] grad %[[X]], %[[K]] grad %[[D]])
+  tile.vjp @lanes[%n](%x cotangent %e grad %x, %k grad %d) : memref<4xf32>, f32
+  // CHECK: tile.vjp accumulate backward @gradients({{.*}}) cotangents(%[[K]]) : {{.*}} -> f32
+  tile.vjp accumulate backward @gradients(%x grad %e, %k, %d, %n) cotangents(%k)
+      : memref<4xf32>, f32, memref<f32>, index -> f32
+  return %k : f32
+}

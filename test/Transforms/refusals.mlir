@@ -149,3 +149,39 @@ tile.kernel @k(%x: memref<f32>) {
   }
   tile.return
 }
+
+// -----
+tile.kernel @k(%x: f32) {
+  // expected-error @+1 {{uses a vector, which only 'tile.simt' allows}}
+  %v = vector.broadcast %x : f32 to vector<2xf32>
+  tile.return
+}
+
+// -----
+tile.kernel @k() {
+  // expected-error @+1 {{is past the limit of 1024 elements in a lane's vector}}
+  %v = arith.constant dense<0.0> : vector<33x32xf32>
+  tile.return
+}
+
+// -----
+tile.kernel @k() {
+  %v = arith.constant dense<0.0> : vector<2xf32>
+  // expected-error @+1 {{a position must not be negative}}
+  %x = vector.extract %v[-1] : f32 from vector<2xf32>
+  tile.return
+}
+
+// -----
+tile.kernel @k() {
+  // expected-error @+1 {{it has more lanes than a tile can have elements}}
+  tile.simt 99999999 %lane () : () -> () { tile.yield }
+  tile.return
+}
+
+// -----
+func.func @f() {
+  // expected-error @+1 {{belongs in a kernel, not in a host function}}
+  tile.simt 2 %lane () : () -> () { tile.yield }
+  return
+}

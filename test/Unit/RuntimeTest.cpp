@@ -80,3 +80,45 @@ TEST(Launch, CallsFromSeveralThreadsKeepTheirErrorsApart) {
   std::jthread other(work, true);
   work(false);
 }
+
+TEST(Array, FindsAxesThatShareElements) {
+  auto overlaps = [](std::vector<int64_t> strides) {
+    return overlapsItself(std::vector<int64_t>{3, 4}, strides);
+  };
+  EXPECT_FALSE(overlaps({4, 1}));
+  EXPECT_FALSE(overlaps({1, -3}));
+  EXPECT_TRUE(overlaps({3, 1}));
+  EXPECT_TRUE(overlaps({0, 1}));
+}
+
+TEST(Call, TellsInterleavedViewsFromOverlappingOnes) {
+  // Two views of 3x2 bytes, in rows of 5.
+  auto check = [](int64_t offset) {
+    std::array<int64_t, 10> words{1000, 3, 2, 5, 1, 1000 + offset, 3, 2, 5, 1};
+    TileEntry entry = [](int64_t *arrays) {
+      constexpr std::array<int64_t, 4> kFormats{2, 1, 2, 1};
+      if (!tileRtAreDisjoint(arrays, kFormats.data(), "a\0b", 2, 1))
+        tileRtFail("no: ");
+    };
+    const char *error = tileRtCall(entry, words.data(), 1);
+    return std::string(error ? error : "");
+  };
+  for (int64_t offset : {-7, -2, 2, 3, 7, 12})
+    EXPECT_EQ(check(offset), "") << offset;
+  for (int64_t offset : {-11, -1, 0, 1, 4, 5, 11})
+    EXPECT_EQ(check(offset), "no: a overlaps b") << offset;
+}
+
+TEST(Call, TheTapeChecksTypesAndStartsEmpty) {
+  TileEntry entry = [](int64_t *) {
+    EXPECT_EQ(tileRtPop(8, 1), nullptr);
+    *static_cast<int64_t *>(tileRtPush(8, 1)) = 42;
+    tileRtPush(1 << 20, 2);
+    EXPECT_EQ(tileRtPop(8, 1), nullptr);
+    EXPECT_NE(tileRtPop(1 << 20, 2), nullptr);
+    EXPECT_EQ(*static_cast<int64_t *>(tileRtPop(8, 1)), 42);
+    tileRtPush(8, 1);
+  };
+  for (int i = 0; i < 2; ++i)
+    tileRtCall(entry, nullptr, 1);
+}
