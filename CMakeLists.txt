@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(TileDialect VERSION 0.1.0 LANGUAGES C CXX)
+project(TileDialect VERSION 0.2.0 LANGUAGES C CXX)
 
 option(TILE_BUILD_TESTS "Build the tests (needs lit, FileCheck, GoogleTest and NumPy)"
        ${PROJECT_IS_TOP_LEVEL})

@@ -1,4 +1,4 @@
-"""Trains network.mlir on a photograph, and draws what it learned. tile-run has to be on the PATH."""
+"""Trains network.mlir on a photograph, and draws the result. tile-run has to be on the PATH."""
 
 import argparse
 import itertools
@@ -34,7 +34,7 @@ def load_picture(path: Path | None) -> Array:
 
 def make_parameters(generator: np.random.Generator) -> Array:
     """Each layer has 32 inputs. Without a higher bias, the last ReLU often starts dead."""
-    parameters = generator.uniform(-1, 1, (103, 32)) / np.sqrt(32)
+    parameters: Array = generator.uniform(-1, 1, (103, 32)) / np.sqrt(32)
     parameters[102] += 0.5
     return parameters
 

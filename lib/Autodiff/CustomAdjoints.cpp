@@ -19,7 +19,8 @@ static FunctionType getAdjointType(FunctionOpInterface primal) {
       inputs.push_back(getShadowType(type));
     else
       results.push_back(getCotangentType(type));
-  for (Type type : llvm::make_filter_range(primal.getResultTypes(), isDifferentiable))
+  for (Type type :
+       llvm::make_filter_range(primal.getResultTypes(), isDifferentiable))
     inputs.push_back(getCotangentType(type));
   return FunctionType::get(primal.getContext(), inputs, results);
 }

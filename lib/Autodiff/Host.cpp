@@ -60,7 +60,9 @@ public:
       llvm::append_range(used,
                          llvm::make_filter_range(op->getOperands(), isArray));
     auto isKept = [&](Value array) {
-      return r.isActive(array) || llvm::any_of(used, [&](Value other) { return accesses.mayAlias(array, other); });
+      return r.isActive(array) || llvm::any_of(used, [&](Value other) {
+               return accesses.mayAlias(array, other);
+             });
     };
     for (Operation *op : deallocations)
       if (isKept(op->getOperand(0)))
@@ -73,8 +75,7 @@ public:
       Emitter e(op);
       e.setInsertionPointAfter(op);
       if (r.isActive(arrays[0])) {
-        shadows.push_back(
-            emitShadow(e, arrays[0]));
+        shadows.push_back(emitShadow(e, arrays[0]));
         arrays.push_back(r.shadows[arrays[0]] = shadows.back());
       }
       r.setRule(op, [this, arrays] {

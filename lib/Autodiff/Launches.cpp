@@ -62,15 +62,16 @@ void checkOverlap(Operation *op, const Accesses &accesses) {
   DisjointArrays arrays;
   for (auto [i, array] : llvm::enumerate(arguments)) {
     bool changes = effects[i] & ~Access::Reads;
-    // A view may repeat an element. Arguments of the function that are not views
-    // of one array have been checked at its start.
+    // A view may repeat an element. Arguments of the function that are not
+    // views of one array have been checked at its start.
     bool mayClash = changes && array.getDefiningOp<memref::SubViewOp>();
     for (auto [j, other] : llvm::enumerate(arguments))
       mayClash |= i != j && effects[i] && effects[j] &&
                   (effects[i] | effects[j]) != Access::Reads &&
                   accesses.mayAlias(array, other);
     if (mayClash)
-      arrays.add(array, changes, "argument " + Twine(i) + " of @" + getUserName(callee));
+      arrays.add(array, changes,
+                 "argument " + Twine(i) + " of @" + getUserName(callee));
   }
   Emitter e(op);
   arrays.emit(e);
@@ -87,7 +88,8 @@ LaunchOp emitReverseLaunch(LaunchOp launch, Reverser &r, KernelOp adjoint,
       all.push_back(r.getShadow(argument));
       continue;
     }
-    all.push_back(memref::AllocOp::create(e, getShadowType(argument.getType())));
+    all.push_back(
+        memref::AllocOp::create(e, getShadowType(argument.getType())));
     emitClear(e, all.back());
     scalars.emplace_back(argument, all.back());
   }

@@ -7,8 +7,8 @@
 
 namespace mlir::tile {
 
-/// Has the run fail if a launch or a call writes an array that overlaps another of
-/// its arguments.
+/// Has the run fail if a launch or a call writes an array that overlaps another
+/// of its arguments.
 void checkOverlap(Operation *op, const Accesses &accesses);
 
 /// Writes the adjoint of the kernel that `launch` runs, saves the arrays that

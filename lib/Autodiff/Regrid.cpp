@@ -15,8 +15,8 @@ namespace mlir::tile {
 
 using Values = Emitter::Values;
 
-/// A gradient's tile is as narrow as one trip's share of the sum, which would make
-/// a slow matmul. Blocks take several trips at once to reach this extent.
+/// A gradient's tile is as narrow as one trip's share of the sum, which would
+/// make a slow matmul. Blocks take several trips at once to reach this extent.
 static constexpr int64_t kLeastExtent = 32;
 
 namespace {
@@ -128,8 +128,10 @@ bool canRegrid(KernelOp adjoint, int64_t gridAxes) {
   return !findExchanges(adjoint, gridAxes).empty();
 }
 
-/// Whether the window of `tile` moves back by its extent on `axis` with each trip.
-static bool slidesAlong(scf::ForOp loop, ValueRange offsets, Value tile, int64_t axis) {
+/// Whether the window of `tile` moves back by its extent on `axis` with each
+/// trip.
+static bool slidesAlong(scf::ForOp loop, ValueRange offsets, Value tile,
+                        int64_t axis) {
   ArrayRef<int64_t> shape = getShapeOf(tile);
   return llvm::all_of(llvm::enumerate(offsets), [&](auto offset) {
     bool moves = offsets.size() - offset.index() == shape.size() - axis;
@@ -145,8 +147,9 @@ static Widening findWidening(Exchange &exchange) {
         llvm::is_contained(getSlice(product->getOperand(1 - side)),
                            exchange.trip.getDefiningOp()))
       continue;
-    Widening widening{std::max<int64_t>(kLeastExtent / getShapeOf(product)[axis], 1),
-                      {{product, axis}}};
+    Widening widening{
+        std::max<int64_t>(kLeastExtent / getShapeOf(product)[axis], 1),
+        {{product, axis}}};
     Value tile = product->getOperand(side);
     while (auto transpose = tile.getDefiningOp<TransposeOp>()) {
       widening.tiles.emplace_back(tile, axis);
@@ -155,7 +158,8 @@ static Widening findWidening(Exchange &exchange) {
     }
     widening.tiles.emplace_back(tile, axis);
     auto load = tile.getDefiningOp<LoadOp>();
-    if (load && !load.getPad() && !isa<ComplexType>(product.getType().getElementType()) &&
+    if (load && !load.getPad() &&
+        !isa<ComplexType>(product.getType().getElementType()) &&
         slidesAlong(exchange.loop, load.getOffsets(), tile, axis))
       return widening;
   }
@@ -169,7 +173,8 @@ static RankedTensorType widen(Value tile, int64_t axis, int64_t factor) {
 }
 
 /// Zeroes what the last block computes for trips that do not exist.
-static Value keepTrips(Emitter &e, Value sum, const Widening &widening, const Expr &left) {
+static Value keepTrips(Emitter &e, Value sum, const Widening &widening,
+                       const Expr &left) {
   if (widening.trips == 1)
     return sum;
   auto [narrow, axis] = widening.tiles.front();
@@ -205,7 +210,8 @@ static void emitExchanged(Exchange &exchange, LaunchOp launch,
   Value trips = exchange.loop.getUpperBound();
   emitOps(host, getSlice(trips), onHost, {}, launch.getGrid());
   Widening widening = findWidening(exchange);
-  Values grid{*((host(onHost.lookup(trips)) + (widening.trips - 1)) / widening.trips)};
+  Values grid{
+      *((host(onHost.lookup(trips)) + (widening.trips - 1)) / widening.trips)};
   for (int64_t axis : exchange.kept)
     grid.push_back(launch.getGrid()[axis]);
   Values arguments(launch.getArguments());
@@ -235,8 +241,7 @@ static void emitExchanged(Exchange &exchange, LaunchOp launch,
       count = count * e(extents[axis]);
     Values sum = e.loop(
         e(e.toIndex(0)), count, e(e.toIndex(1)),
-        createZero(e, e.getLoc(), type),
-        [&](Expr rest, ValueRange carried) {
+        createZero(e, e.getLoc(), type), [&](Expr rest, ValueRange carried) {
           Values inner = position;
           for (int64_t axis : exchange.summed) {
             bool isLast = axis == exchange.summed.back();
@@ -253,8 +258,9 @@ static void emitExchanged(Exchange &exchange, LaunchOp launch,
         });
     emitOps(e, exchange.ops, outer, position, extents);
     emitOps(e, getSlice(trips), outer, position, extents);
-    outer.map(exchange.product.getResult(),
-              keepTrips(e, sum[0], widening, e(outer.lookup(trips)) - firstTrip));
+    outer.map(
+        exchange.product.getResult(),
+        keepTrips(e, sum[0], widening, e(outer.lookup(trips)) - firstTrip));
     e.clone(*exchange.add, outer);
     ReturnOp::create(e);
   }

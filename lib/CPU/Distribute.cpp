@@ -34,7 +34,8 @@ static bool isNamedByHost(memref::GetGlobalOp global) {
   return llvm::any_of(
       global->getParentOfType<ModuleOp>().getOps<func::FuncOp>(),
       [&](func::FuncOp host) {
-        return !SymbolTable::symbolKnownUseEmpty(global.getNameAttr().getAttr(), &host.getBody());
+        return !SymbolTable::symbolKnownUseEmpty(global.getNameAttr().getAttr(),
+                                                 &host.getBody());
       });
 }
 
@@ -49,8 +50,8 @@ static std::optional<SmallVector<TileArrayUse>> findUses(KernelOp kernel) {
     // that this one only reads, is no argument and is in no block's way.
     hasOtherArrays |= isa<UnrealizedConversionCastOp>(op);
     if (auto global = dyn_cast<memref::GetGlobalOp>(op))
-      hasOtherArrays |= accesses.getEffects(global) & ~Access::Reads ||
-                        isNamedByHost(global);
+      hasOtherArrays |=
+          accesses.getEffects(global) & ~Access::Reads || isNamedByHost(global);
   });
   if (!adds)
     return std::nullopt;

@@ -177,12 +177,12 @@ void RegionVectorizer::add(const Places &places, const Lanes &lanes) {
       },
       [&](Value address) {
         e.addTo(address, element, all, places.getMask(e));
- return Values();
+        return Values();
       },
       [&] {
         forEachLane(places, all, [&](Value address, const Lanes &one) {
           e.addTo(address, element, e.splat(one, 1));
- return Lanes();
+          return Lanes();
         });
         return Values();
       });

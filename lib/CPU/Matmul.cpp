@@ -179,7 +179,8 @@ void emitMatmul(VectorEmitter &e, MatmulOp op, const View &a, const View &b,
     auto order = llvm::to_vector(llvm::seq(a.getRank()));
     if (!isReadable(a))
       std::swap(order.back(), order[order.size() - 2]);
-    left = makeReadable(e, a.transpose(order), type, isUnsigned).transpose(order);
+    left =
+        makeReadable(e, a.transpose(order), type, isUnsigned).transpose(order);
   }
   std::optional<View> addend;
   if (acc)

@@ -12,7 +12,8 @@ static constexpr int64_t kLeastDistance = 8192;
 /// order.
 static constexpr int64_t kLongRun = 4096;
 
-void Prefetcher::add(View tile, const Expr &advance, bool forWriting, const Expr &wanted) {
+void Prefetcher::add(View tile, const Expr &advance, bool forWriting,
+                     const Expr &wanted) {
   int64_t elementBytes = getByteSize(tile.element);
   int64_t bytes = ShapedType::getNumElements(tile.shape) * elementBytes;
   if (bytes > kLargestTile || bytes < kCacheLine)
@@ -21,8 +22,8 @@ void Prefetcher::add(View tile, const Expr &advance, bool forWriting, const Expr
   bool hasRows =
       tile.getRank() == 2 && tile.shape[1] * elementBytes >= 2 * kCacheLine;
   int64_t runBytes = hasRows ? tile.shape[1] * elementBytes : bytes;
-  // If the runs turn out not to be contiguous or wanted, the prefetches fall harmlessly
-  // on the arena.
+  // If the runs turn out not to be contiguous or wanted, the prefetches fall
+  // harmlessly on the arena.
   Expr isContiguous = wanted;
   int64_t span = 1;
   for (int64_t axis = tile.getRank() - 1; axis >= hasRows; --axis) {

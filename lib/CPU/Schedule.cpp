@@ -97,8 +97,8 @@ Operation *Schedule::findSite(Operation *op) const {
               (isa<FFTOp>(first) && op->hasOneUse() && isSmall(map))))
     return getSite(first, block);
 
-  // A map can write to an array and keep a copy for other users. An FFT and a loop
-  // hold partial work in their result, so they cannot add it to an array.
+  // A map can write to an array and keep a copy for other users. An FFT and a
+  // loop hold partial work in their result, so they cannot add it to an array.
   if (!isa<StoreOp, AtomicAddOp>(first) || !(map || op->hasOneUse()) ||
       (isa<AtomicAddOp>(first) && !isa<MapOp, MatmulOp>(op)))
     return nullptr;
@@ -147,8 +147,8 @@ SmallVector<Operation *> Schedule::getWritesDuring(LoadOp load) const {
   // `x = f(x)` reads each element before it writes the same one.
   auto isInPlaceMap = [&](StoreOp store) {
     auto map = store.getValue().getDefiningOp<MapOp>();
-    return store == last && map && sites.lookup(map) == store && hasNoViews(load) &&
-           store.getArray() == load.getArray() &&
+    return store == last && map && sites.lookup(map) == store &&
+           hasNoViews(load) && store.getArray() == load.getArray() &&
            llvm::equal(store.getOffsets(), load.getOffsets()) &&
            store.getValue().getType() == load.getType() &&
            load.getArray().getType().getLayout().isIdentity();

@@ -25,7 +25,9 @@ void emitSimt(VectorEmitter &e, SimtOp op, ArrayRef<View> inputs,
       if (isDifferentiable(type))
         width = std::min(width, e.getNativeWidth(getElementTypeOrSelf(type)));
   });
-  if (op.walk([](AtomicAddOp) { return WalkResult::interrupt(); }).wasInterrupted())
+  if (op.walk([](AtomicAddOp) {
+          return WalkResult::interrupt();
+        }).wasInterrupted())
     awaitTurn(e);
   SmallVector<View> readable = llvm::map_to_vector(
       inputs, [&](const View &input) { return makeReadable(e, input); });

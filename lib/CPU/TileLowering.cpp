@@ -73,7 +73,8 @@ Expr TileLowering::outgrowsCaches(Value array) {
 }
 
 void TileLowering::prefetchNext(Operation *access, Value array,
-                                ValueRange offsets, const Window &window, const Expr &wanted) {
+                                ValueRange offsets, const Window &window,
+                                const Expr &wanted) {
   auto loop = dyn_cast<scf::ForOp>(access->getParentOp());
   Prefetcher *prefetcher = prefetchers.lookup(access->getBlock());
   if (!loop || !prefetcher || !loop.isDefinedOutsideOfLoop(array))
@@ -89,8 +90,8 @@ void TileLowering::prefetchNext(Operation *access, Value array,
   if (advance.is(0))
     return;
   Lanes step = e.convert({scalars.lookup(loop.getStep())}, e.getI64Type());
-  prefetcher->add(window.getPlace(), advance * e(step[0]),
-                  !isa<LoadOp>(access), wanted);
+  prefetcher->add(window.getPlace(), advance * e(step[0]), !isa<LoadOp>(access),
+                  wanted);
 }
 
 View TileLowering::getDestination(Value tile) {
@@ -434,7 +435,9 @@ void TileLowering::emitControlFlow(Operation *op) {
     prefetchers[&block] = &prefetcher;
     emit(block);
     assign(yielded, outgoing);
-    prefetcher.insert(*copy, llvm::none_of(block, [](Operation &inner) { return isa<ReduceOp, FFTOp, MatmulOp, scf::ForOp>(inner); }));
+    prefetcher.insert(*copy, llvm::none_of(block, [](Operation &inner) {
+      return isa<ReduceOp, FFTOp, MatmulOp, scf::ForOp>(inner);
+    }));
     prefetchers.erase(&block);
     e.create(terminator->getLoc(), terminator->getName().getIdentifier(),
              getScalars(terminator->getOperands()));

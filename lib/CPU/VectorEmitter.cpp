@@ -247,12 +247,15 @@ void VectorEmitter::stream(Value address, Type element, const Lanes &lanes,
   hasStreams = true;
   Value all = toStorage(lanes);
   int64_t partBytes = getByteSize(getPartType(element));
-  for (int64_t byte = 0; byte < getWidth(all) * partBytes; byte += kStreamAlignment)
+  for (int64_t byte = 0; byte < getWidth(all) * partBytes;
+       byte += kStreamAlignment)
     when(count * getByteSize(element) > byte, [&] {
-      LLVM::StoreOp::create(
-          *this, sliceLanes(*this, all, byte / partBytes, kStreamAlignment / partBytes),
-          advance(address, byte), kStreamAlignment, /*isVolatile=*/false,
-          /*isNonTemporal=*/true);
+      LLVM::StoreOp::create(*this,
+                            sliceLanes(*this, all, byte / partBytes,
+                                       kStreamAlignment / partBytes),
+                            advance(address, byte), kStreamAlignment,
+                            /*isVolatile=*/false,
+                            /*isNonTemporal=*/true);
     });
 }
 

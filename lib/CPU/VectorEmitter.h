@@ -63,10 +63,11 @@ public:
   void store(Value address, const Lanes &lanes, Value mask = {});
   /// Adds vectors to memory, with no synchronisation.
   void addTo(Value address, Type element, const Lanes &lanes, Value mask = {});
-  /// Stores up to `count` elements, in whole pieces of `kStreamAlignment` bytes,
-  /// without reading their cache lines first. `finishStreams` must follow before
-  /// other threads look.
-  void stream(Value address, Type element, const Lanes &lanes, const Expr &count);
+  /// Stores up to `count` elements, in whole pieces of `kStreamAlignment`
+  /// bytes, without reading their cache lines first. `finishStreams` must
+  /// follow before other threads look.
+  void stream(Value address, Type element, const Lanes &lanes,
+              const Expr &count);
   void finishStreams();
   /// Elements as memory holds them: one vector, with parts interleaved.
   Value toStorage(const Lanes &lanes);

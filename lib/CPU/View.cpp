@@ -165,7 +165,9 @@ void View::write(VectorEmitter &e, const Expr &first, int64_t width,
     else if (streams && width * getByteSize(element) % kStreamAlignment == 0)
       e.when(
           e(streams),
-          [&] { e.stream(address, element, all, mask ? clip->end - first : width); },
+          [&] {
+            e.stream(address, element, all, mask ? clip->end - first : width);
+          },
           [&] { e.store(address, all, mask); });
     else
       e.store(address, all, mask);
@@ -248,7 +250,9 @@ static bool isReadable(const View &view, int64_t axis) {
          view.strides[axis].is(0) || view.strides[axis].is(1);
 }
 
-bool isReadable(const View &view) { return isReadable(view, view.getVectorAxis()); }
+bool isReadable(const View &view) {
+  return isReadable(view, view.getVectorAxis());
+}
 
 void copy(VectorEmitter &e, View from, View to, bool isUnsigned) {
   if (from.isSameAs(to))

@@ -120,14 +120,16 @@ Expr Window::allowStreaming(const Expr &wanted) {
   // Short rows would leave many cache lines partly written.
   int64_t bytes = getByteSize(place.element);
   int64_t axis = place.getVectorAxis();
-  if (!e.target.triple.isX86() || bytes < 4 || axis < 0 || place.shape[axis] * bytes % kStreamAlignment != 0 ||
+  if (!e.target.triple.isX86() || bytes < 4 || axis < 0 ||
+      place.shape[axis] * bytes % kStreamAlignment != 0 ||
       place.shape[axis] * bytes < 8 * kCacheLine)
     return 0;
   Expr bits = e.make<LLVM::PtrToIntOp>(e.getI64Type(), place.base) |
               getReach(axis, place.shape[axis]) * bytes;
   for (const Expr &stride : ArrayRef(place.strides).take_front(axis))
     bits = bits | stride * bytes;
-  return streams = wanted & isDirect() & equal(bits & (kStreamAlignment - 1), 0);
+  return streams =
+             wanted & isDirect() & equal(bits & (kStreamAlignment - 1), 0);
 }
 
 void Window::stage(const View &tile, Direction direction, Value pad) const {

@@ -22,7 +22,8 @@ public:
 
   /// Lets `read` and `write` give clipped views.
   void allowClipping() { mayClip = true; }
-  /// Lets `write` pass the caches by if `wanted` holds. Returns whether it will.
+  /// Lets `write` pass the caches by if `wanted` holds. Returns whether it
+  /// will.
   Expr allowStreaming(const Expr &wanted);
   /// The tile's elements; `pad` may be null for zero.
   View read(Value pad, const Expr &mustCopy = 0) const;

@@ -145,7 +145,8 @@ static bool simplifyInputs(MapOp op, PatternRewriter &rewriter) {
   return true;
 }
 
-/// Drops results that are unused or repeated, or that the region does not compute.
+/// Drops results that are unused or repeated, or that the region does not
+/// compute.
 static bool simplifyResults(MapOp op, PatternRewriter &rewriter) {
   llvm::BitVector dead(op.getNumResults());
   DenseMap<Value, Value> firstResult;
@@ -154,7 +155,8 @@ static bool simplifyResults(MapOp op, PatternRewriter &rewriter) {
     if (result.use_empty()) {
       dead.set(i);
     } else if (!firstResult.try_emplace(yielded, result).second &&
-               yielded.getDefiningOp() && yielded.getParentBlock() == op.getBody()) {
+               yielded.getDefiningOp() &&
+               yielded.getParentBlock() == op.getBody()) {
       rewriter.replaceAllUsesWith(result, firstResult[yielded]);
       dead.set(i);
     } else if (yielded.getParentBlock() != op.getBody()) {
@@ -248,9 +250,11 @@ ParseResult SimtOp::parse(OpAsmParser &parser, OperationState &result) {
   result.getOrAddProperties<Properties>().lanes =
       parser.getBuilder().getI64IntegerAttr(lanes);
   result.addTypes(type.getResults());
-  for (auto [argument, input] : llvm::zip(arguments, type.getInputs()))
-    if (!(argument.type = getLaneType(input)))
+  for (auto [argument, input] : llvm::zip(arguments, type.getInputs())) {
+    argument.type = getLaneType(input);
+    if (!argument.type)
       return explainLaneTile(parser.emitError(loc), input, lanes);
+  }
   lane.type = parser.getBuilder().getIndexType();
   arguments.insert(arguments.begin(), lane);
   return parser.parseRegion(*result.addRegion(), arguments);

@@ -6,6 +6,7 @@ add_library(TileRuntime SHARED
   HostArrays.cpp
   Launch.cpp
   PackedArray.cpp
+  Pool.cpp
   Sums.cpp
   Tape.cpp
 )

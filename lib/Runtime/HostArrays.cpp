@@ -2,6 +2,7 @@
 
 #include "Call.h"
 #include "PackedArray.h"
+#include "Pool.h"
 #include "TileDialect/Runtime/ABI.h"
 
 #include <algorithm>
@@ -13,7 +14,7 @@ using namespace tilert;
 static std::shared_ptr<std::byte> allocate(std::span<const int64_t> shape,
                                            int64_t elementBytes) {
   std::optional<int64_t> bytes = countBytes(shape, elementBytes);
-  return bytes ? allocateBytes(*bytes) : nullptr;
+  return bytes ? allocateFromPool(*bytes) : nullptr;
 }
 
 int32_t tileRtAlloc(int64_t *array, int64_t rank, int64_t elementBytes) {

@@ -14,6 +14,7 @@
 #include "Call.h"
 #include "Launch.h"
 #include "PackedArray.h"
+#include "Pool.h"
 
 #include <algorithm>
 #include <bit>
@@ -112,7 +113,7 @@ static void runParts(TileBlocks run, std::span<const int64_t> words,
         const PackedArray &array = sums[i].array;
         int64_t bytes = array.end - array.begin;
         std::byte *copy =
-            (copies[part * sums.size() + i] = allocateBytes(bytes)).get();
+            (copies[part * sums.size() + i] = allocateFromPool(bytes)).get();
         if (!copy)
           return tileRtFail("not enough memory for a thread's private sums");
         withZero(sums[i].use->type, [&]<typename T>(T zero) {

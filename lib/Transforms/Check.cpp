@@ -59,7 +59,7 @@ static bool isSupported(Operation *op) {
              vector::ExtractOp, vector::InsertOp, vector::BroadcastOp,
              vector::ReductionOp>(op) ||
          // Folding makes these of the others.
- isa<vector::ShapeCastOp, vector::ShuffleOp, vector::ToElementsOp>(op);
+         isa<vector::ShapeCastOp, vector::ShuffleOp, vector::ToElementsOp>(op);
 }
 
 /// Says what is wrong with this form of `op`; empty if nothing is.

@@ -27,7 +27,7 @@ static void guardAccess(Emitter &e, Operation *op, Value array,
 
 static void guardPosition(Emitter &e, Operation *op, Value vector,
                           ArrayRef<int64_t> position,
-                          MutableOperandRange dynamic) {
+                          const MutableOperandRange &dynamic) {
   OpOperand *next = dynamic.begin();
   for (auto [known, extent] : llvm::zip(position, getShapeOf(vector))) {
     if (ShapedType::isStatic(known))

@@ -176,7 +176,9 @@ def test_the_custom_adjoint_of_attention_agrees_with_autodiff():
 def network(parameters, image, pixels, loss, prediction):
     rows, columns = np.divmod(pixels, image.shape[1])
     scales = np.pi * 2.0 ** np.arange(8)[:, None]
-    x, y = (scales * (p / (n - 1) * 2 - 1) for p, n in zip((rows, columns), image.shape, strict=False))
+    x, y = (
+        scales * (p / (n - 1) * 2 - 1) for p, n in zip((rows, columns), image.shape, strict=False)
+    )
     z = np.stack([np.sin(x), np.cos(x), np.sin(y), np.cos(y)], 1).reshape(32, -1)
     for i, size in enumerate((32, 32, 32, 3)):
         z = np.maximum(parameters[32 * i :][:size] @ z + parameters[99 + i, :size, None], 0)
@@ -221,7 +223,9 @@ def test_training_gives_the_same_bits_twice():
     batches = np.random.default_rng(0).integers(0, 64 * 64, (100, 1024), dtype=np.int32)
     arrays = [random((103, 32), "f16") / 8, np.zeros((2, 103, 32), np.float32)]
     arrays += [random((64, 64, 3), "f32"), batches, np.zeros(100, np.float32), 0]
-    first, second = (run(example("mlp/network"), *arrays, options=["--entry=train"]) for _ in range(2))
+    first, second = (
+        run(example("mlp/network"), *arrays, options=["--entry=train"]) for _ in range(2)
+    )
     assert first[1].any()
     assert [a.tobytes() for a in first] == [a.tobytes() for a in second]
 

@@ -258,7 +258,8 @@ def test_views_and_carried_arrays_in_a_kernel():
           %c1 = arith.constant 1 : index
           %column = memref.subview %x[0, 1] [3, 1] [1, 1]
               : memref<3x3xf64> to memref<3xf64, strided<[3], offset: 1>>
-          %odd = memref.subview %y[1] [3] [2] : memref<6xf64> to memref<3xf64, strided<[2], offset: 1>>
+          %odd = memref.subview %y[1] [3] [2]
+              : memref<6xf64> to memref<3xf64, strided<[2], offset: 1>>
           %a = memref.cast %column : memref<3xf64, strided<[3], offset: 1>> to !row
           %b = memref.cast %odd : memref<3xf64, strided<[2], offset: 1>> to !row
           %end:2 = scf.for %i = %c0 to %n step %c1 iter_args(%from = %a, %to = %b) -> (!row, !row) {

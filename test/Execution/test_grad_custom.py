@@ -59,13 +59,15 @@ def test_a_straight_through_estimator_on_tiles():
 
 def test_a_function_that_reads_an_array_in_a_kernel():
     prelude = """
-        func.func private @weigh(%x: !a, %w: memref<?xf64>) -> !a attributes {tile.adjoint = @back} {
+        func.func private @weigh(%x: !a, %w: memref<?xf64>) -> !a
+            attributes {tile.adjoint = @back} {
           %c0 = arith.constant 0 : index
           %t = tile.load %w[%c0] : memref<?xf64> -> !a
           %y = arith.mulf %x, %t : !a
           return %y : !a
         }
-        func.func private @back(%x: !a, %w: memref<?xf64>, %y: !a, %dw: memref<?xf64>, %dy: !a) -> !a {
+        func.func private @back(%x: !a, %w: memref<?xf64>, %y: !a, %dw: memref<?xf64>, %dy: !a)
+            -> !a {
           %c0 = arith.constant 0 : index
           %part = arith.mulf %x, %dy : !a
           tile.atomic_add %part, %dw[%c0] : !a, memref<?xf64>
@@ -77,7 +79,7 @@ def test_a_function_that_reads_an_array_in_a_kernel():
 
 
 def exponential(kind, factor="1.0", name="f64"):
-    """y = exp(k x), three times over, with an adjoint that works from y. A factor makes it wrong."""
+    """y = exp(k x), three times over, with an adjoint that works from y. `factor` spoils it."""
     kernels = f"""
         !v = memref<?xf64>
         !t = tensor<8xf64>
@@ -91,7 +93,8 @@ def exponential(kind, factor="1.0", name="f64"):
           tile.store %e, %y[%c0] : !t, !v
           tile.return
         }}
-        tile.kernel private @exp_back(%x: !v, %y: !v, %k: f64, %dx: !v, %dy: !v, %dk: memref<f64>) {{
+        tile.kernel private @exp_back(%x: !v, %y: !v, %k: f64, %dx: !v, %dy: !v,
+                                      %dk: memref<f64>) {{
           %c0 = arith.constant 0 : index
           %zeros = arith.constant dense<0.0> : !t
           %factor = arith.constant dense<{factor}> : !t

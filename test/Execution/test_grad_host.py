@@ -145,8 +145,10 @@ def test_fill_and_copy(shape, name, strided):
 
 def test_a_copy_between_overlapping_views():
     body = """%a = memref.subview %x[0] [5] [1] : memref<7xf64> to memref<5xf64, strided<[1]>>
-              %b = memref.subview %x[2] [5] [1] : memref<7xf64> to memref<5xf64, strided<[1], offset: 2>>
-              memref.copy %a, %b : memref<5xf64, strided<[1]>> to memref<5xf64, strided<[1], offset: 2>>
+              %b = memref.subview %x[2] [5] [1]
+                  : memref<7xf64> to memref<5xf64, strided<[1], offset: 2>>
+              memref.copy %a, %b
+                  : memref<5xf64, strided<[1]>> to memref<5xf64, strided<[1], offset: 2>>
               return"""
 
     def reference(x):

@@ -21,7 +21,8 @@ def product(m, n, k, begin=0, transposed="", name="f64"):
     return f"""
         !batch = memref<?x?x?x{name}>
         !matrix = memref<?x?x{name}>
-        tile.kernel @main(%A: !batch, %B: !matrix, %bias: memref<?x{name}>, %C: !batch, %K: index) {{
+        tile.kernel @main(%A: !batch, %B: !matrix, %bias: memref<?x{name}>, %C: !batch,
+                          %K: index) {{
           %begin = arith.constant {begin} : index
           %m = arith.constant {m} : index
           %n = arith.constant {n} : index
@@ -51,7 +52,9 @@ def arrays(transposed="", name="f64"):
 
 
 @pytest.mark.parametrize("transposed", ["", "A", "B"])
-@pytest.mark.parametrize(("depth", "begin", "end"), [(4, 0, 45), (3, 2, 10), (32, 0, 45), (4, 5, 5)])
+@pytest.mark.parametrize(
+    ("depth", "begin", "end"), [(4, 0, 45), (3, 2, 10), (32, 0, 45), (4, 5, 5)]
+)
 def test_all_or_part_of_a_sum(depth, begin, end, transposed):
     def reference(a, b, bias, c, _):
         a = a.swapaxes(1, 2) if "A" in transposed else a
@@ -68,7 +71,9 @@ def test_all_or_part_of_a_sum(depth, begin, end, transposed):
 def test_what_the_loop_does_not_reach_poisons_nothing():
     a, b, bias, c = arrays()
     a[:, :, 12:] = b[12:] = np.nan
-    _, found = vjp(product(8, 5, 4), a, b, bias, c, 12, cotangents={3: c}, wanted=[0, 1], grid="3,3,2")
+    _, found = vjp(
+        product(8, 5, 4), a, b, bias, c, 12, cotangents={3: c}, wanted=[0, 1], grid="3,3,2"
+    )
     expected = c @ np.nan_to_num(b).T, np.einsum("gik,gij->kj", np.nan_to_num(a), c)
     for gradient, value in zip(found, expected, strict=True):
         assert_close(gradient, value, 64, scale=20)

@@ -244,4 +244,6 @@ def test_outputs_too_large_for_the_caches(columns):
           tile.return
         }"""
     x = np.arange(6400 * columns, dtype=np.int32).reshape(6400, columns)
-    assert_same(run(program, x, np.ones_like(x), grid="6399")[1], np.vstack([2 * x[:-1], [[1] * columns]]))
+    assert_same(
+        run(program, x, np.ones_like(x), grid="6399")[1], np.vstack([2 * x[:-1], [[1] * columns]])
+    )

@@ -18,8 +18,9 @@ def TileCPUDistribute : Tile_CPUPass<"tile-cpu-distribute"> {
   let description = [{
     Each kernel becomes a function that runs a range of blocks, and each launch
     a call that has the runtime share the grid among threads. Neighbouring
-    blocks differ on the grid axis that reuses most data. Scalar atomics become
-    plain updates under the launch's lock.
+    blocks differ on the grid axis that reuses most data. A kernel with
+    `tile.atomic_add` also tells the runtime which blocks may meet in each array.
+    Other atomics become plain updates under the launch's lock.
   }];
 }
 
@@ -28,7 +29,7 @@ def TileCPUVectorize : Tile_CPUPass<"tile-cpu-vectorize"> {
   let description = [{
     Replaces all tile ops with loops that work on arrays in place or on a
     per-thread arena. This is where loads, maps, reductions and stores fuse, and
-    where matmul and FFT code is generated.
+    where the code of matmuls, FFTs and lanes is generated.
   }];
   let options = [Tile_ArchOption];
 }

@@ -16,7 +16,8 @@ def TileInline : Pass<"tile-inline", "ModuleOp"> {
   let description = [{
     Unlike upstream's `inline` it folds nothing. It refuses recursion, deletes
     the helpers that only kernels can run, and then checks that block-level ops
-    are left only in kernels and host ops only in host functions.
+    are left only in kernels and host ops only in host functions. It drops
+    the names of custom adjoints, so `tile-expand-vjp` must come first.
   }];
 }
 
@@ -40,8 +41,9 @@ def TileNormalize : Pass<"tile-normalize", "ModuleOp"> {
     Turns `arith` and `math` ops on tiles into `tile.map`, complex matmuls into
     real ones, and FFTs whose length has a large prime factor into convolutions
     (Bluestein's method). Complex arithmetic becomes real arithmetic, which
-    keeps upstream's inexact complex folds from ever applying. It has to run
-    before any folding.
+    keeps upstream's inexact complex folds from ever applying. A scalar atomic
+    addition whose old value is unused becomes `tile.atomic_add`, and
+    `tile.stop_gradient` goes. It has to run before any folding.
   }];
   let dependentDialects = ["TileDialect", "math::MathDialect",
                            "scf::SCFDialect"];
