@@ -32,13 +32,12 @@ def measure(row: Row, peers: Peers, options: argparse.Namespace) -> None:
     names = [name for name in case.peers if name not in options.skip]
     with tempfile.TemporaryDirectory() as folder:
         ours = Ours(case, Path(folder), peers.cores)
-        for name in (*names, LIMIT):
-            peers.prepare(name, row, Path(folder))
         # In turns, so that a slow spell of the machine falls on all alike.
-        rounds = [
-            {"tile": ours.time()} | {name: peers.time(name) for name in (*names, LIMIT)}
-            for _ in range(options.rounds)
-        ]
+        rounds: list[dict[str, float]] = []
+        for _ in range(options.rounds):
+            for name in (*names, LIMIT) if case.times_compile or not rounds else ():
+                peers.prepare(name, row, Path(folder))
+            rounds.append({"tile": ours.time()} | {n: peers.time(n) for n in (*names, LIMIT)})
     times = {name: statistics.median(r[name] for r in rounds) for name in rounds[0]}
     ratio = min((times[name] for name in names), default=float("nan")) / times["tile"]
     share = times[LIMIT] / times["tile"]

@@ -43,20 +43,15 @@ def in_jax(function: Function) -> Peer:
     return lambda *arrays: jax_peer(both)(*arrays[:-2], arrays[-1], arrays[-2])
 
 
-def in_warp(make_kernel: Callable[[Any], Any], grid: tuple[int, ...], cold: bool = False) -> Peer:
-    """If `cold`, each step also compiles the kernel."""
-
+def in_warp(make_kernel: Callable[[Any], Any], grid: tuple[int, ...]) -> Peer:
     def prepare(*arrays: Array) -> Step:
         warp = start_warp()
-        warp.config.cache_kernels = not cold
         kernel = warp.kernel(make_kernel(warp), module="unique")
         *views, cotangent = make_warp_views(warp, arrays)
         for view in views:
             view.requires_grad = True
 
         def step() -> Any:
-            if cold:
-                kernel.module.unload()
             with warp.Tape() as tape:
                 warp.launch_tiled(kernel, dim=grid, inputs=views, block_dim=1, device="cpu")
             for view in views[:-1]:

@@ -8,6 +8,7 @@ import os
 import resource
 import statistics
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -139,12 +140,17 @@ def _prepare(row: Row, name: str, folder: Path) -> None:
     case = row.load()
     _arrays = make_arrays(case)
     if name != LIMIT:
+        if case.times_compile:
+            os.environ["WARP_CACHE_PATH"] = tempfile.mkdtemp(dir=folder)
         step = case.peers[name](*_arrays)
+        start = time.perf_counter()
+        results = step()
+        first_ms = 1000 * (time.perf_counter() - start)
         # A peer may be less accurate than we have to be.
-        check(name, step(), case, folder, epsilons=5000)
+        check(name, results, case, folder, epsilons=5000)
         if name != "Warp" and not case.times_compile:
             _grow_heap(step)
-        _timer = lambda: median_ms(step)  # noqa: E731
+        _timer = lambda: first_ms if case.times_compile else median_ms(step)  # noqa: E731
     elif case.times_compile:
         _timer = lambda: float("nan")  # noqa: E731
     elif case.flops:
@@ -188,6 +194,9 @@ class Peers:
         }
 
     def prepare(self, name: str, row: Row, folder: Path) -> None:
+        # A peer compiles in its first step, and a cold compile needs a new process.
+        if row.load().times_compile and name in self.processes:
+            self.processes.pop(name).shutdown()
         if name not in self.processes:
             context = multiprocessing.get_context("spawn")
             self.processes[name] = ProcessPoolExecutor(1, context, _set_up, (self.cores,))

@@ -60,7 +60,6 @@ def start_warp() -> Any:
 
     warp.config.log_level = warp.LOG_ERROR
     warp.config.optimization_level = 3
-    warp.config.cache_kernels = True
     warp.init()
     return warp
 

@@ -77,7 +77,7 @@ def cases(scale: int) -> Iterator[Case]:
     yield replace(
         make_gradient_case(64, 64, 64),
         name="cold compile, matmul with gradients",
-        peers={"Warp": in_warp(make_kernel, (1, 1), cold=True)},
+        peers={"Warp": in_warp(make_kernel, (1, 1))},
         goal=5,
         times_compile=True,
     )

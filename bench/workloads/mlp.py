@@ -69,26 +69,18 @@ def in_torch(compiles: bool) -> Peer:
     return prepare
 
 
-def in_jax(cold: bool) -> Peer:
-    def prepare(parameters: Array, moments: Array, image: Array, batches: Array, *_: Array) -> Step:
-        import jax
+def in_jax(parameters: Array, moments: Array, image: Array, batches: Array, *_: Array) -> Step:
+    import jax
 
-        def step(parameters: Any, m: Any, v: Any, t: Any, image: Any, pixels: Any) -> Any:
-            wide = parameters.astype(image.dtype)
-            loss, gradient = jax.value_and_grad(get_loss, 1)(jax.numpy, wide, image, pixels)
-            wide, m, v = apply_adam(jax.numpy, wide, gradient, m, v, t)
-            return wide.astype(parameters.dtype), m, v, loss
+    @jax.jit
+    def step(parameters: Any, m: Any, v: Any, t: Any, image: Any, pixels: Any) -> Any:
+        wide = parameters.astype(image.dtype)
+        loss, gradient = jax.value_and_grad(get_loss, 1)(jax.numpy, wide, image, pixels)
+        wide, m, v = apply_adam(jax.numpy, wide, gradient, m, v, t)
+        return wide.astype(parameters.dtype), m, v, loss
 
-        inputs = jax.device_put((parameters, *moments, np.float32(1), image, batches[0]))
-
-        def compile_step() -> Any:
-            jax.clear_caches()
-            return jax.jit(step).lower(*inputs).compile()
-
-        warm = compile_step()
-        return lambda: jax.block_until_ready((compile_step() if cold else warm)(*inputs))[1::2]
-
-    return prepare
+    inputs = jax.device_put((parameters, *moments, np.float32(1), image, batches[0]))
+    return lambda: jax.block_until_ready(step(*inputs))[1::2]
 
 
 def make_case(name: str, batch: int) -> Case:
@@ -106,7 +98,7 @@ def make_case(name: str, batch: int) -> Case:
         # The first moment is a tenth of the gradient.
         results=lambda arrays: (arrays[1][0], arrays[4][0]),
         reference=lambda *arrays: in_torch(False)(*arrays)(),
-        peers={"PyTorch": in_torch(False), "torch.compile": in_torch(True), "JAX": in_jax(False)},
+        peers={"PyTorch": in_torch(False), "torch.compile": in_torch(True), "JAX": in_jax},
         goal=2,
         flops=flops,
     )
@@ -118,7 +110,7 @@ def cases(scale: int) -> Iterator[Case]:
     yield replace(
         make_case("f32", 1024),
         name="cold compile, MLP step",
-        peers={"JAX": in_jax(True)},
+        peers={"JAX": in_jax},
         goal=0.5,
         times_compile=True,
     )
