@@ -7,7 +7,7 @@ PACKAGES += libsleef3
 endif
 VENV = build/venv
 
-.PHONY: build demo test lint format docs bench bench-threads bench-training packages clean
+.PHONY: build demo test test-foreign-ptx lint format docs bench bench-threads bench-training packages clean
 .NOTPARALLEL:
 
 build: packages $(VENV)/installed
@@ -19,6 +19,10 @@ demo: build
 
 test: build
 	ctest --preset default
+
+# Needs nvcc on the PATH.
+test-foreign-ptx: build build/foreign/venv/installed
+	TRITON_CACHE_DIR=build/foreign/cache build/foreign/venv/bin/pytest -q test/Emulator/Foreign
 
 lint: build
 	@scripts/install-packages clang-format-22 clang-tidy-22
@@ -59,7 +63,8 @@ packages:
 
 $(VENV)/installed: requirements.txt
 build/bench/venv/installed: bench/requirements.txt
-$(VENV)/installed build/bench/venv/installed:
+build/foreign/venv/installed: test/Emulator/Foreign/requirements.txt
+$(VENV)/installed build/bench/venv/installed build/foreign/venv/installed:
 	/usr/bin/python3 -m venv $(@D)
 	$(@D)/bin/pip install --quiet --requirement $^
 	touch $@

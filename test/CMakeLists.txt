@@ -13,6 +13,11 @@ add_test(NAME reference
          COMMAND Python3::Interpreter ${PROJECT_SOURCE_DIR}/scripts/reference.py
                  ${PROJECT_BINARY_DIR} --check)
 
+add_test(NAME emulator
+         COMMAND Python3::Interpreter -B -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/Emulator
+                 --ignore=${CMAKE_CURRENT_SOURCE_DIR}/Emulator/Foreign)
+set_tests_properties(emulator PROPERTIES ENVIRONMENT TILE_EMULATOR=$<TARGET_FILE:TileEmulator>)
+
 function(add_execution_test name)
   add_test(NAME ${name}
            COMMAND Python3::Interpreter -B -m pytest -q -n auto

@@ -1,0 +1,29 @@
+#include "GlobalMemory.h"
+
+#include "Fault.h"
+
+namespace tileemu {
+
+uint64_t GlobalMemory::allocate(size_t bytes) {
+  // The driver promises only 256, so no more is given.
+  constexpr uint64_t kAlignment = 256;
+  constexpr uint64_t kGap = uint64_t{1} << 33;
+  uint64_t address = next + kGap + kAlignment;
+  allocations.emplace(address, std::vector(bytes, kPoison));
+  next += (bytes / kGap + 2) * kGap;
+  return address;
+}
+
+std::byte *GlobalMemory::locate(uint64_t address, size_t bytes) {
+  auto found = allocations.upper_bound(address);
+  if (found == allocations.begin())
+    fail("the address 0x", std::hex, address, " is in no allocation");
+  auto &[start, memory] = *--found;
+  if (bytes > memory.size() || address - start > memory.size() - bytes)
+    fail(bytes, " bytes at offset ", address - start,
+         " are outside the nearest allocation below, which has ",
+         memory.size());
+  return memory.data() + (address - start);
+}
+
+} // namespace tileemu

@@ -1,0 +1,110 @@
+#include "SharedMemory.h"
+
+#include "Fault.h"
+#include "GlobalMemory.h"
+
+#include <algorithm>
+
+namespace tileemu {
+
+static bool shareWarp(const Moment &a, const Moment &b) {
+  return a.thread / 32 == b.thread / 32;
+}
+
+static bool isOrdered(const Moment &before, const Moment &now) {
+  return before.barriers != now.barriers || before.thread == now.thread ||
+         (shareWarp(before, now) && before.warpBarriers != now.warpBarriers);
+}
+
+SharedMemory::SharedMemory(size_t bytes)
+    : data(bytes, kPoison), histories(bytes) {}
+
+std::span<SharedMemory::History> SharedMemory::claim(uint64_t offset,
+                                                     size_t bytes) {
+  if (bytes > data.size() || offset > data.size() - bytes)
+    fail(bytes, " bytes at offset ", offset, " are outside the ", data.size(),
+         " of shared memory");
+  std::span claimed = std::span(histories).subspan(offset, bytes);
+  for (const History &history : claimed)
+    if (history.isInFlight)
+      fail("shared byte ", &history - histories.data(),
+           " is used before the asynchronous copy of thread ",
+           history.write.thread, " on line ", history.write.line,
+           " has been waited for");
+  return claimed;
+}
+
+void SharedMemory::checkOrder(const History &history, const Moment &before,
+                              const char *verb, const Moment &now) const {
+  bool isShared = &before == &history.write && history.hasManyWriters;
+  if (isShared ? before.barriers == now.barriers : !isOrdered(before, now))
+    fail("race on shared byte ", &history - histories.data(), ", which thread ",
+         before.thread, " ", verb, " on line ", before.line,
+         " with no barrier since");
+}
+
+void SharedMemory::checkReads(const History &history, const Moment &now) const {
+  checkOrder(history, history.read, "read", now);
+  checkOrder(history, history.otherRead, "read", now);
+}
+
+void SharedMemory::read(uint64_t offset, std::span<std::byte> to,
+                        const Moment &now) {
+  for (History &history : claim(offset, to.size())) {
+    checkOrder(history, history.write, "wrote", now);
+    if (!isOrdered(history.read, now) &&
+        (!shareWarp(history.read, now) || isOrdered(history.otherRead, now) ||
+         shareWarp(history.otherRead, now)))
+      history.otherRead = history.read;
+    history.read = now;
+  }
+  std::copy_n(data.data() + offset, to.size(), to.data());
+}
+
+void SharedMemory::write(uint64_t offset, std::span<const std::byte> from,
+                         const Moment &now) {
+  std::span claimed = claim(offset, from.size());
+  bool repeats =
+      std::ranges::equal(from, std::span(data).subspan(offset, from.size()));
+  for (History &history : claimed) {
+    checkReads(history, now);
+    if (!repeats || history.isAtomic)
+      checkOrder(history, history.write, "wrote", now);
+    history = {now, {}, {}};
+  }
+  std::ranges::copy(from, data.data() + offset);
+}
+
+std::byte *SharedMemory::update(uint64_t offset, size_t bytes,
+                                const Moment &now) {
+  for (History &history : claim(offset, bytes)) {
+    checkReads(history, now);
+    if (!history.isAtomic)
+      checkOrder(history, history.write, "wrote", now);
+    // A plain access must be ordered after all the updates, not only the last.
+    if (history.isAtomic && history.write.barriers == now.barriers &&
+        (history.hasManyWriters || !isOrdered(history.write, now)))
+      history.hasManyWriters = true;
+    else
+      history = {now, {}, {}};
+    history.isAtomic = true;
+  }
+  return data.data() + offset;
+}
+
+void SharedMemory::startCopy(uint64_t offset, size_t bytes, const Moment &now) {
+  for (History &history : claim(offset, bytes)) {
+    checkReads(history, now);
+    checkOrder(history, history.write, "wrote", now);
+    history = {now, {}, {}, /*isInFlight=*/true};
+  }
+}
+
+void SharedMemory::finishCopy(uint64_t offset, std::span<const std::byte> from,
+                              const Moment &now) {
+  for (History &history : std::span(histories).subspan(offset, from.size()))
+    history = {now, {}, {}};
+  std::ranges::copy(from, data.data() + offset);
+}
+
+} // namespace tileemu

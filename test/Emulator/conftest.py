@@ -1,0 +1,9 @@
+import pytest
+from driver import Driver
+
+
+@pytest.fixture
+def gpu():
+    driver = Driver()
+    yield driver
+    driver.close()
