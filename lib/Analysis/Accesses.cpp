@@ -128,7 +128,7 @@ void Accesses::record(Operation *op, Summaries &summaries) {
           .Case([&](memref::AtomicRMWOp atomic) -> unsigned {
             bool adds = atomic.getKind() == arith::AtomicRMWKind::addf ||
                         atomic.getKind() == arith::AtomicRMWKind::addi;
-            return adds && atomic->use_empty() ? Access::Adds : kAll;
+            return adds && atomic->use_empty() ? unsigned{Access::Adds} : kAll;
           })
           .Case([&](memref::CopyOp copy) {
             add(copy.getSource(), Access::Reads);

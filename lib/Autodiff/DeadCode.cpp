@@ -9,10 +9,17 @@
 namespace mlir::tile {
 
 static constexpr StringLiteral kForward = "tile.forward";
+static constexpr StringLiteral kNeeded = "tile.needed";
 static constexpr StringLiteral kSlot = "tile.slot";
 
 void markForward(Operation *op) {
   op->setAttr(kForward, UnitAttr::get(op->getContext()));
+}
+
+bool isForward(Operation *op) { return op->hasAttr(kForward); }
+
+void markNeeded(Operation *op) {
+  op->setAttr(kNeeded, UnitAttr::get(op->getContext()));
 }
 
 void markPair(Operation *push, Operation *pop, int64_t slot) {
@@ -23,6 +30,7 @@ void markPair(Operation *push, Operation *pop, int64_t slot) {
 void removeMarks(Operation *root) {
   root->walk([](Operation *op) {
     op->removeDiscardableAttr(kForward);
+    op->removeDiscardableAttr(kNeeded);
     op->removeDiscardableAttr(kSlot);
   });
 }
@@ -51,12 +59,12 @@ public:
       if (op->getParentOfType<MapOp>() || op->getParentOfType<ReduceOp>() ||
           isa<MapOp>(op))
         return;
-      bool isForward = op->hasAttr(kForward);
       bool changes =
           llvm::any_of(accesses.by(op), std::mem_fn(&Access::changes));
-      if (op == root || (isForward ? keepsForward : changes) ||
+      if (op == root || op->hasAttr(kNeeded) ||
+          (isForward(op) ? keepsForward : changes) ||
           (isHost && isa<memref::DeallocOp, AssertDisjointOp>(op)) ||
-          (isHost && isForward && isa<cf::AssertOp>(op)))
+          (isHost && isForward(op) && isa<cf::AssertOp>(op)))
         mark(op);
     });
     while (!pendingOps.empty() || !pendingValues.empty())

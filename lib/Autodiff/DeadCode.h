@@ -9,6 +9,9 @@ namespace mlir::tile {
 
 /// The marks are attributes, so they survive cloning.
 void markForward(Operation *op);
+bool isForward(Operation *op);
+/// For a check that must stay, whatever else does.
+void markNeeded(Operation *op);
 /// A push is needed only if its pop is.
 void markPair(Operation *push, Operation *pop, int64_t slot);
 void removeMarks(Operation *root);

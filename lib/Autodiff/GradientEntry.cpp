@@ -31,8 +31,8 @@ static void fillDefaults(FunctionOpInterface primal, GradientRequest &request) {
   SmallVector<int64_t> read;
   SmallVector<int64_t> written;
   for (auto [i, argument] : llvm::enumerate(primal.getArguments())) {
-    unsigned effects =
-        isArray(argument) ? accesses.getEffects(argument) : Access::Reads;
+    unsigned effects = isArray(argument) ? accesses.getEffects(argument)
+                                         : unsigned{Access::Reads};
     if (isDifferentiable(argument.getType()) && effects & Access::Reads)
       read.push_back(i);
     if (isDifferentiable(argument.getType()) && effects & ~Access::Reads)

@@ -8,6 +8,7 @@
 #include "DeadCode.h"
 #include "HostArrays.h"
 #include "Prepare.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 namespace mlir::tile {
@@ -18,8 +19,28 @@ static StringRef getUserName(FunctionOpInterface function) {
   return function.getName().rsplit(".primal").first;
 }
 
+/// A store to a view that repeats an element would give each repeat the
+/// cotangent.
+static void checkViews(KernelOp kernel, const Activity &activity) {
+  kernel.walk([&](memref::SubViewOp view) {
+    if (!activity.isActive(view.getResult()) ||
+        !(activity.accesses.getEffects(view) & Access::Writes))
+      return;
+    Emitter e(view);
+    for (auto [size, stride] :
+         llvm::zip(view.getMixedSizes(), view.getMixedStrides()))
+      if (Expr holds = !equal(e.toI64(stride), 0) | (e.toI64(size) <= 1);
+          !holds.is(1))
+        markNeeded(cf::AssertOp::create(
+            e, e.get(holds, e.getI1Type()),
+            "cannot differentiate a view with a stride of 0 of an array that "
+            "the kernel stores to"));
+  });
+}
+
 /// Appends the shadows' arguments and the reverse pass to `kernel`.
-static LogicalResult differentiate(KernelOp kernel, ArrayRef<unsigned> paired,
+static LogicalResult differentiate(KernelOp kernel, ValueRange grid,
+                                   ArrayRef<unsigned> paired,
                                    SymbolTable &symbols) {
   Values active = llvm::map_to_vector(
       paired, [&](unsigned i) -> Value { return kernel.getArgument(i); });
@@ -33,6 +54,10 @@ static LogicalResult differentiate(KernelOp kernel, ArrayRef<unsigned> paired,
     r.shadows[argument] =
         body.addArgument(getShadowType(argument.getType()), argument.getLoc());
   kernel.setType(e.getFunctionType(body.getArgumentTypes(), {}));
+  for (auto [axis, extent] : llvm::enumerate(grid))
+    if (!isOneInteger(extent))
+      r.gridAxes.push_back(axis);
+  checkViews(kernel, activity);
   twins.addShadows(r);
   if (failed(r.run()))
     return failure();
@@ -45,7 +70,7 @@ static LogicalResult differentiate(KernelOp kernel, ArrayRef<unsigned> paired,
 /// The blocks of a second launch would get other old values.
 static LogicalResult checkRepeatable(KernelOp adjoint) {
   WalkResult walk = adjoint.walk([](memref::AtomicRMWOp op) -> WalkResult {
-    if (op->use_empty())
+    if (op->use_empty() || !isForward(op))
       return WalkResult::advance();
     return op.emitError("cannot differentiate 'memref.atomic_rmw': the reverse "
                         "pass needs its old value, which differs from run to "
@@ -64,7 +89,11 @@ void checkOverlap(Operation *op, const Accesses &accesses) {
     bool changes = effects[i] & ~Access::Reads;
     // A view may repeat an element. Arguments of the function that are not
     // views of one array have been checked at its start.
-    bool mayClash = changes && array.getDefiningOp<memref::SubViewOp>();
+    bool mayClash =
+        changes &&
+        !cast<MemRefType>(array.getType()).getLayout().isIdentity() &&
+        !llvm::is_contained(
+            op->getParentOfType<FunctionOpInterface>().getArguments(), array);
     for (auto [j, other] : llvm::enumerate(arguments))
       mayClash |= i != j && effects[i] && effects[j] &&
                   (effects[i] | effects[j]) != Access::Reads &&
@@ -114,7 +143,7 @@ LogicalResult planLaunch(LaunchOp launch, Reverser &r, bool mayFuse,
     if (r.isActive(argument) && !argument.use_empty())
       paired.push_back(argument.getArgNumber());
   KernelOp both = cloneKernel(primal, name + ".vjp", symbols);
-  if (failed(differentiate(both, paired, symbols)))
+  if (failed(differentiate(both, launch.getGrid(), paired, symbols)))
     return failure();
   KernelOp adjoint = cloneKernel(both, name + ".adjoint", symbols);
   removeDeadCode(adjoint, /*keepsForward=*/false);

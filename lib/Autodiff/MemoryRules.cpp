@@ -3,6 +3,7 @@
 // leaves it.
 
 #include "Reverser.h"
+#include "TileDialect/Analysis/Ownership.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 namespace mlir::tile {
@@ -23,26 +24,81 @@ static void addToShadow(Reverser &r, Value array, ValueRange at, Value g) {
   memref::StoreOp::create(e, sum, shadow, offsets);
 }
 
-static void takeFromShadow(Reverser &r, Value array, ValueRange at, Value value,
-                           bool clears) {
-  Emitter &e = r.e;
+static Value readShadow(Reverser &r, Value array, ValueRange at, Value value) {
   Value shadow = r.getShadow(array);
-  Values offsets = r.getPrimal(at);
-  Type type = Emitter::withElement(value, getElementTypeOrSelf(shadow));
-  r.add(value, isTile(value)
-                   ? Value(LoadOp::create(e, type, shadow, offsets, Value()))
-                   : memref::LoadOp::create(e, shadow, offsets));
-  if (clears && isTile(value))
-    StoreOp::create(e, createZero(e, e.getLoc(), type), shadow, offsets);
-  else if (clears)
-    memref::StoreOp::create(e, createZero(e, e.getLoc(), type), shadow,
-                            offsets);
+  if (!isTile(value))
+    return memref::LoadOp::create(r.e, shadow, r.getPrimal(at));
+  return LoadOp::create(r.e, getCotangentType(value.getType()), shadow,
+                        r.getPrimal(at), Value());
+}
+
+/// Whether all blocks along `axis` run `store`, and to the same place.
+static bool isRepeatedAlong(Operation *store, ValueRange place, unsigned axis) {
+  // Counters and lanes are the same for all blocks if their bounds are.
+  Values needed(place);
+  DenseSet<Value> given;
+  for (Operation *op = store->getParentOp(); !isa<KernelOp>(op);
+       op = op->getParentOp())
+    if (auto loop = dyn_cast<scf::ForOp>(op)) {
+      needed.append(
+          {loop.getLowerBound(), loop.getUpperBound(), loop.getStep()});
+      given.insert(loop.getInductionVar());
+    } else if (auto simt = dyn_cast<SimtOp>(op)) {
+      given.insert(simt.getLane());
+    } else if (auto branch = dyn_cast<scf::IfOp>(op)) {
+      needed.push_back(branch.getCondition());
+    } else {
+      return false;
+    }
+  given.insert_range(store->getParentOfType<KernelOp>().getArguments());
+  return llvm::all_of(needed, [&](Value value) {
+    return dependsOnlyOn(value, [&](Value v) {
+      auto id = v.getDefiningOp<BlockIdOp>();
+      return given.contains(v) || (id && id.getAxis() != axis);
+    });
+  });
+}
+
+/// Blocks or lanes that all store one value to one element are strictly a race,
+/// but a common one. Where that shows in the indices, only one takes the
+/// cotangent.
+static void reverseStore(Operation *op, Reverser &r, Value array,
+                         ValueRange at) {
+  Emitter &e = r.e;
+  Value value = op->getOperand(0);
+  Expr isFirst = 1;
+  for (unsigned axis : r.gridAxes)
+    if (isRepeatedAlong(op, op->getOperands().drop_front(), axis))
+      isFirst = isFirst & equal(e.make<BlockIdOp>(axis), 0);
+  auto simt = op->getParentOfType<SimtOp>();
+  bool lanesMeet =
+      simt && value.getType().isFloat() && llvm::all_of(at, [&](Value index) {
+        return dependsOnlyOn(index, [&](Value v) {
+          return v.getDefiningOp<BlockIdOp>() ||
+                 !simt.getRegion().isAncestor(v.getParentRegion());
+        });
+      });
+  auto takeAndClear = [&]() -> Values {
+    Value shadow = r.getShadow(array);
+    Value zero = r.getZero(value);
+    if (lanesMeet)
+      return {memref::AtomicRMWOp::create(e, arith::AtomicRMWKind::assign, zero,
+                                          shadow, r.getPrimal(at))};
+    Value g = readShadow(r, array, at, value);
+    if (isTile(value))
+      StoreOp::create(e, zero, shadow, r.getPrimal(at));
+    else
+      memref::StoreOp::create(e, zero, shadow, r.getPrimal(at));
+    return {g};
+  };
+  r.add(value, e.choose(isFirst, takeAndClear,
+                        [&] { return Values{r.getZero(value)}; })[0]);
 }
 
 static void reverseAtomicAdd(AtomicAddOp op, Reverser &r) {
   if (isTile(op.getValue()))
-    return takeFromShadow(r, op.getArray(), op.getOffsets(), op.getValue(),
-                          /*clears=*/false);
+    return r.add(op.getValue(),
+                 readShadow(r, op.getArray(), op.getOffsets(), op.getValue()));
   // A scalar outside the array is dropped, but loading it would be an error.
   Emitter &e = r.e;
   Value shadow = r.getShadow(op.getArray());
@@ -69,12 +125,10 @@ void attachMemoryRules(MLIRContext &context) {
     addToShadow(r, op.getMemref(), op.getIndices(), g);
   });
   attachRule<StoreOp>(context, [](auto op, Reverser &r) {
-    takeFromShadow(r, op.getArray(), op.getOffsets(), op.getValue(),
-                   /*clears=*/true);
+    reverseStore(op, r, op.getArray(), op.getOffsets());
   });
   attachRule<memref::StoreOp>(context, [](auto op, Reverser &r) {
-    takeFromShadow(r, op.getMemref(), op.getIndices(), op.getValue(),
-                   /*clears=*/true);
+    reverseStore(op, r, op.getMemref(), op.getIndices());
   });
   attachRule<AtomicAddOp>(
       context, [](auto op, Reverser &r) { reverseAtomicAdd(op, r); });
@@ -85,8 +139,8 @@ void attachMemoryRules(MLIRContext &context) {
       r.refuse(op) << "its old value depends on the order of the blocks; pass "
                       "it through tile.stop_gradient";
     else
-      takeFromShadow(r, op.getMemref(), op.getIndices(), op.getValue(),
-                     /*clears=*/false);
+      r.add(op.getValue(),
+            readShadow(r, op.getMemref(), op.getIndices(), op.getValue()));
   });
   // `prepare` has made launches of those whose source is active.
   attachRule<FillOp, memref::CopyOp>(context, [](Operation *op, Reverser &r) {

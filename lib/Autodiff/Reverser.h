@@ -76,6 +76,8 @@ public:
   Emitter e;
   /// The forward pass's name for the shadow of each active array.
   DenseMap<Value, Value> shadows;
+  /// In a kernel: the axes on which the grid may have more than one block.
+  SmallVector<unsigned> gridAxes;
 
 private:
   bool isRecomputable(Operation *op) const;

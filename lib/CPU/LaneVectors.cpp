@@ -77,7 +77,7 @@ SmallVector<Lanes> RegionVectorizer::emitVectorOp(Operation &op) {
             Expr piece =
                 getPiece(extract.getMixedPosition(), extract.getSource());
             size_t size = countParts(type);
-            Lanes result(ArrayRef(operands[0]).take_front(size));
+            Lanes result(operands[0].begin(), operands[0].begin() + size);
             for (size_t i = size; i < operands[0].size(); ++i)
               result[i % size] = choose(equal(piece, i / size), operands[0][i],
                                         result[i % size]);

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from gradients import check, check_tiles
-from harness import random
+from harness import failure, random
 
 
 def f64(*shape, seed=0):
@@ -305,3 +305,54 @@ def test_a_long_loop_grows_the_tape():
                 scf.yield %next : !a
               }"""
     check_tiles(body, lambda a: repeat(lambda t: t + np.sin(t) * 1e-4, a, 20000), f64(50))
+
+
+def test_blocks_and_lanes_that_store_the_same_value():
+    program = """
+        tile.kernel @main(%x: memref<?xf64>, %y: memref<?xf64>, %z: memref<?x?xf64>) {
+          %c0 = arith.constant 0 : index
+          %c5 = arith.constant 5 : index
+          %i = tile.block_id 0
+          %j = tile.block_id 1
+          %t = tile.load %x[%i] : memref<?xf64> -> tensor<1xf64>
+          %s = math.sin %t : tensor<1xf64>
+          tile.store %s, %y[%i] : tensor<1xf64>, memref<?xf64>
+          tile.simt 19 %lane () : () -> () {
+            %later = arith.cmpi ugt, %lane, %c5 : index
+            scf.if %later {
+              %v = memref.load %x[%j] : memref<?xf64>
+              memref.store %v, %z[%i, %j] : memref<?x?xf64>
+            }
+            tile.yield
+          }
+          tile.return
+        }"""
+
+    def reference(x, y, z):
+        y[:] = np.sin(x)
+        z[:] = x[:3]
+
+    check(program, reference, f64(4), f64(4, seed=1), f64(4, 3), grid="4,3")
+
+
+@pytest.mark.parametrize("in_kernel", [False, True])
+def test_a_store_to_a_view_that_repeats_an_element_is_refused(in_kernel):
+    view = "%v = memref.subview %y[%c0] [%n] [%c0] : !v to !v"
+    program = f"""
+        !v = memref<?xf64, strided<[?], offset: ?>>
+        tile.kernel private @copy(%x: !v, %y: !v, %n: index) {{
+          %c0 = arith.constant 0 : index
+          {view}
+          %t = tile.load %x[%c0] : !v -> tensor<4xf64>
+          tile.store %t, {"%v" if in_kernel else "%y"}[%c0] : tensor<4xf64>, !v
+          tile.return
+        }}
+        func.func @main(%x: !v, %y: !v, %n: index) {{
+          %c0 = arith.constant 0 : index
+          %c1 = arith.constant 1 : index
+          {view}
+          tile.launch @copy[%c1](%x, {"%y" if in_kernel else "%v"}, %n) : !v, !v, index
+          return
+        }}"""
+    message = failure(program, f64(4), f64(4), 4, options=["--check-grad"])
+    assert ("a stride of 0" if in_kernel else "argument 1 of @copy overlaps itself") in message
