@@ -90,6 +90,7 @@ def draw(picture: Array, learned: Array, losses: Array, path: Path) -> None:
         axes.set(title=title, xticks=[], yticks=[])
     right.semilogy(losses, linewidth=0.5)
     right.set(title="Mean squared error of each batch", xlabel="step")
+    right.locator_params(axis="x", nbins=5)
     figure.savefig(path)
 
 
