@@ -356,3 +356,51 @@ def test_a_store_to_a_view_that_repeats_an_element_is_refused(in_kernel):
         }}"""
     message = failure(program, f64(4), f64(4), 4, options=["--check-grad"])
     assert ("a stride of 0" if in_kernel else "argument 1 of @copy overlaps itself") in message
+
+
+@pytest.mark.parametrize("place", ["host", "block", "lanes"])
+def test_scalar_atomic_additions(place):
+    body = """%v = memref.load %x[%i] : memref<?xf64>
+              %s = math.sin %v : f64
+              %j = arith.remui %i, %c3 : index
+              %old = memref.atomic_rmw addf %s, %y[%j] : (f64, memref<?xf64>) -> f64"""
+    if place == "lanes":
+        body = f"tile.simt 19 %i () : () -> () {{ {body}\ntile.yield }}"
+    else:
+        body = f"scf.forall (%i) in (19) {{ {body} }}"
+    kind, end = ("func.func", "return") if place == "host" else ("tile.kernel", "tile.return")
+    program = f"""
+        {kind} @main(%x: memref<?xf64>, %y: memref<?xf64>) {{
+          %c3 = arith.constant 3 : index
+          {body}
+          {end}
+        }}"""
+
+    def reference(x, y):
+        np.add.at(y, np.arange(19) % 3, np.sin(x))
+
+    check(program, reference, f64(19), f64(4), grid=None if place == "host" else "1")
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_selecting_arrays_and_complex_tiles(first):
+    program = """
+        !v = memref<?xcomplex<f64>>
+        !t = tensor<8xcomplex<f64>>
+        tile.kernel @main(%a: !v, %b: !v, %y: !v, %first: i1) {
+          %c0 = arith.constant 0 : index
+          %chosen = arith.select %first, %a, %b : !v
+          %other = scf.if %first -> !v { scf.yield %b : !v } else { scf.yield %a : !v }
+          %t = tile.load %chosen[%c0] : !v -> !t
+          %u = tile.load %other[%c0] : !v -> !t
+          %mask = arith.constant dense<[1, 0, 0, 1, 1, 0, 1, 0]> : tensor<8xi1>
+          %mixed = arith.select %mask, %t, %u : tensor<8xi1>, !t
+          tile.store %mixed, %y[%c0] : !t, !v
+          tile.return
+        }"""
+
+    def reference(a, b, y, first):
+        y[:] = np.where(np.array([1, 0, 0, 1, 1]) == first, a, b)
+
+    arrays = (random((5,), "complex<f64>", seed) for seed in range(3))
+    check(program, reference, *arrays, first, grid="1")
