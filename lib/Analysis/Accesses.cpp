@@ -1,7 +1,6 @@
 #include "TileDialect/Analysis/Accesses.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -66,6 +65,25 @@ std::pair<FunctionOpInterface, OperandRange> getCallee(Operation *op) {
   return {call ? lookup(call.getCalleeAttr()) : nullptr, op->getOperands()};
 }
 
+void walkReachable(Operation *function, function_ref<void(Operation *)> visit) {
+  SetVector<Operation *> reached;
+  reached.insert(function);
+  for (size_t i = 0; i < reached.size(); ++i)
+    reached[i]->walk([&](Operation *op) {
+      visit(op);
+      if (auto vjp = dyn_cast<VjpOp>(op))
+        reached.insert(
+            SymbolTable::lookupNearestSymbolFrom(op, vjp.getCalleeAttr()));
+      else if (FunctionOpInterface callee = getCallee(op).first)
+        reached.insert(callee);
+    });
+}
+
+bool onlyAdds(memref::AtomicRMWOp op) {
+  return op->use_empty() && (op.getKind() == arith::AtomicRMWKind::addf ||
+                             op.getKind() == arith::AtomicRMWKind::addi);
+}
+
 Accesses::Accesses(Operation *function) : Accesses(function, Summaries()) {}
 
 Accesses::Accesses(Operation *function, Summaries &summaries) {
@@ -126,9 +144,7 @@ void Accesses::record(Operation *op, Summaries &summaries) {
               [](auto) { return Access::Writes; })
           .Case([](AtomicAddOp) { return Access::Adds; })
           .Case([&](memref::AtomicRMWOp atomic) -> unsigned {
-            bool adds = atomic.getKind() == arith::AtomicRMWKind::addf ||
-                        atomic.getKind() == arith::AtomicRMWKind::addi;
-            return adds && atomic->use_empty() ? unsigned{Access::Adds} : kAll;
+            return onlyAdds(atomic) ? unsigned{Access::Adds} : kAll;
           })
           .Case([&](memref::CopyOp copy) {
             add(copy.getSource(), Access::Reads);

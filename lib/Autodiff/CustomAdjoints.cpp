@@ -29,20 +29,13 @@ static FunctionType getAdjointType(FunctionOpInterface primal) {
 /// change.
 static Operation *findMutableGlobal(Operation *function,
                                     const SymbolTable &symbols) {
-  SetVector<Operation *> reached;
-  reached.insert(function);
   Operation *found = nullptr;
-  for (size_t i = 0; i < reached.size(); ++i)
-    reached[i]->walk([&](Operation *op) {
-      if (auto vjp = dyn_cast<VjpOp>(op))
-        reached.insert(symbols.lookup(vjp.getCallee()));
-      else if (FunctionOpInterface callee = getCallee(op).first)
-        reached.insert(callee);
-      else if (auto global = dyn_cast<memref::GetGlobalOp>(op);
-               global && !symbols.lookup<memref::GlobalOp>(global.getName())
-                              .getConstant())
-        found = op;
-    });
+  walkReachable(function, [&](Operation *op) {
+    auto global = dyn_cast<memref::GetGlobalOp>(op);
+    if (global &&
+        !symbols.lookup<memref::GlobalOp>(global.getName()).getConstant())
+      found = op;
+  });
   return found;
 }
 

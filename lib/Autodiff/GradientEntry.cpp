@@ -43,18 +43,15 @@ static void fillDefaults(FunctionOpInterface primal, GradientRequest &request) {
   if (request.gridAxes && isa<KernelOp>(*primal))
     return;
   request.gridAxes = isa<KernelOp>(*primal);
-  SetVector<Operation *> reached;
-  reached.insert(primal);
-  for (size_t i = 0; isa<KernelOp>(*primal) && i < reached.size(); ++i)
-    reached[i]->walk([&](Operation *op) {
-      if (FunctionOpInterface callee = getCallee(op).first)
-        reached.insert(callee);
-      llvm::TypeSwitch<Operation *>(op).Case<BlockIdOp, GridDimOp>(
-          [&](auto grid) {
-            request.gridAxes =
-                std::max<int64_t>(*request.gridAxes, grid.getAxis() + 1);
-          });
-    });
+  if (!isa<KernelOp>(*primal))
+    return;
+  walkReachable(primal, [&](Operation *op) {
+    llvm::TypeSwitch<Operation *>(op).Case<BlockIdOp, GridDimOp>(
+        [&](auto grid) {
+          request.gridAxes =
+              std::max<int64_t>(*request.gridAxes, grid.getAxis() + 1);
+        });
+  });
 }
 
 FailureOr<func::FuncOp> addGradientEntry(FunctionOpInterface primal,

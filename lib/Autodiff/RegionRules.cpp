@@ -55,10 +55,9 @@ static void reverseFor(scf::ForOp op, Reverser &r) {
   Expr end = getBound(op.getUpperBound());
   Expr step = getBound(op.getStep());
   // The forward loop has failed if its step is not positive.
-  Expr last = e(e.createOrFold<arith::DivUIOp>(
-      *(end - begin - 1), *select(equal(step, 0), 1, step)));
-  Expr trips = select(op.getUnsignedCmp() ? below(begin, end) : begin < end,
-                      last + 1, 0);
+  Expr trips = e.countTrips(begin, end, select(equal(step, 0), 1, step),
+                            op.getUnsignedCmp());
+  Expr last = trips - 1;
 
   Slots slots(r, op, op.getRegionIterArgs(), op.getResults());
   Values initial = takeAll(r, slots.pick(op.getResults()));

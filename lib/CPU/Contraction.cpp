@@ -55,9 +55,7 @@ public:
         width(getShapeOf(matmul.getB())[1]),
         begin(lowering.getIndex(loop.getLowerBound())),
         step(lowering.getIndex(loop.getStep())) {
-    Expr end = lowering.getIndex(loop.getUpperBound());
-    Expr span = e.make<arith::DivUIOp>(e.get(end - begin - 1), e.get(step));
-    trips = select(begin < end, span + 1, 0);
+    trips = e.countTrips(begin, lowering.getIndex(loop.getUpperBound()), step);
     std::optional<APInt> known = loop.getStaticTripCount();
     int64_t most = known ? known->getLimitedValue(INT32_MAX) : INT32_MAX;
 

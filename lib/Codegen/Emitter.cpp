@@ -235,6 +235,13 @@ Expr Emitter::multiplyChecked(const Expr &a, const Expr &b, Expr &fits) {
   return low;
 }
 
+Expr Emitter::countTrips(const Expr &begin, const Expr &end, const Expr &step,
+                         bool isUnsigned) {
+  Expr last(*this,
+            createOrFold<arith::DivUIOp>(get(end - begin - 1), get(step)));
+  return select(isUnsigned ? below(begin, end) : begin < end, last + 1, 0);
+}
+
 void Emitter::loop(const Expr &begin, const Expr &end, const Expr &step,
                    function_ref<void(Expr)> body) {
   loop(begin, end, step, {}, [&](Expr i, ValueRange) {

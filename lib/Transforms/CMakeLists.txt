@@ -6,5 +6,5 @@ tile_library(TileTransforms
   GuardArithmetic.cpp
   Inline.cpp
   Normalize.cpp
-  LINK TileCodegen
+  LINK TileAnalysis TileCodegen
 )

@@ -158,10 +158,8 @@ static void countTrips(Emitter &e, scf::ForOp loop) {
   Expr begin = e(loop.getLowerBound());
   Expr end = e(loop.getUpperBound());
   Expr step = e(loop.getStep());
-  Expr runs = loop.getUnsignedCmp() ? below(begin, end) : begin < end;
-  Expr last = e.make<arith::DivUIOp>(*(end - begin - 1), *step);
   loop.setLowerBound(e.get(0, step.getType()));
-  loop.setUpperBound(*select(runs, last + 1, 0));
+  loop.setUpperBound(*e.countTrips(begin, end, step, loop.getUnsignedCmp()));
   loop.setStep(e.get(1, step.getType()));
   loop.setUnsignedCmp(!step.getType().isIndex());
   replaceUses(e, loop.getInductionVar(),

@@ -1,4 +1,4 @@
-#include "TileDialect/IR/TileOps.h"
+#include "TileDialect/Analysis/Accesses.h"
 #include "TileDialect/Transforms/Passes.h"
 #include "TileDialect/Transforms/Steps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -121,18 +121,14 @@ class InlinePass : public impl::TileInlineBase<InlinePass> {
       signalPassFailure();
   }
 
-  bool reachesKernelOp(Operation *function) const {
-    SetVector<Operation *> reached;
-    reached.insert(function);
-    for (size_t i = 0; i < reached.size(); ++i) {
-      if (findOp(reached[i], needsKernel) ||
-          findOp(reached[i], isStrayVectorOp))
-        return true;
-      reached[i]->walk([&](func::CallOp call) {
-        reached.insert(symbols->lookup(call.getCallee()));
-      });
-    }
-    return false;
+  static bool reachesKernelOp(Operation *function) {
+    bool found = false;
+    walkReachable(function, [&](Operation *op) {
+      // A host function may launch kernels, whose ops are in their place.
+      found |= (needsKernel(op) || isStrayVectorOp(op)) &&
+               !op->getParentOfType<KernelOp>();
+    });
+    return found;
   }
 
   /// Deletes the functions that no host code can reach or run, and checks that

@@ -1,4 +1,5 @@
 #include "Rewrites.h"
+#include "TileDialect/Analysis/Accesses.h"
 #include "TileDialect/Codegen/Butterfly.h"
 #include "TileDialect/Codegen/FFTPlan.h"
 #include "TileDialect/IR/TileOps.h"
@@ -185,9 +186,7 @@ static void normalize(IRRewriter &rewriter, Operation *op) {
         rewriter.replaceOp(stop, stop.getSource());
       })
       .Case([&](memref::AtomicRMWOp atomic) {
-        bool adds = atomic.getKind() == arith::AtomicRMWKind::addf ||
-                    atomic.getKind() == arith::AtomicRMWKind::addi;
-        if (!adds || !op->use_empty() || !op->getParentOfType<KernelOp>())
+        if (!onlyAdds(atomic) || !op->getParentOfType<KernelOp>())
           return;
         AtomicAddOp::create(rewriter, op->getLoc(), atomic.getValue(),
                             atomic.getMemref(), atomic.getIndices());

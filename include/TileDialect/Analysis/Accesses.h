@@ -4,6 +4,7 @@
 #define TILEDIALECT_ANALYSIS_ACCESSES_H
 
 #include "TileDialect/IR/TileOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "llvm/ADT/EquivalenceClasses.h"
 
 namespace mlir::tile {
@@ -30,6 +31,13 @@ bool mayPrecede(Operation *a, Operation *b);
 /// The kernel or function that a launch or a call runs, and what it passes. The
 /// first is null for other ops.
 std::pair<FunctionOpInterface, OperandRange> getCallee(Operation *op);
+
+/// Visits the ops of `function`, and of all that it calls, launches or
+/// differentiates, directly or not.
+void walkReachable(Operation *function, function_ref<void(Operation *)> visit);
+
+/// Whether `op` is an addition whose old value is unused.
+bool onlyAdds(memref::AtomicRMWOp op);
 
 /// Views of an array count as that array, and so do arrays that control flow
 /// may put in each other's place. Distinct arguments count as distinct. A

@@ -112,6 +112,9 @@ public:
   /// The product of two i64; `fits` becomes false if it overflows.
   Expr multiplyChecked(const Expr &a, const Expr &b, Expr &fits);
 
+  /// How often a loop runs, as an unsigned number. `step` must not be zero.
+  Expr countTrips(const Expr &begin, const Expr &end, const Expr &step,
+                  bool isUnsigned = false);
   void loop(const Expr &begin, const Expr &end, const Expr &step,
             function_ref<void(Expr)> body);
   /// A loop whose body maps the carried values to their next ones.
