@@ -10,7 +10,7 @@ VENV = build/venv
 .PHONY: build demo test test-foreign-ptx lint format docs bench bench-threads bench-training packages clean
 .NOTPARALLEL:
 
-build: packages $(VENV)/installed
+build: packages $(VENV)/cuda
 	cmake --preset default --log-level=WARNING > /dev/null
 	cmake --build --preset default
 
@@ -68,6 +68,10 @@ $(VENV)/installed build/bench/venv/installed build/foreign/venv/installed:
 	/usr/bin/python3 -m venv $(@D)
 	$(@D)/bin/pip install --quiet --requirement $^
 	touch $@
+
+# NVIDIA's packages are laid out like a CUDA toolkit.
+$(VENV)/cuda: | $(VENV)/installed
+	ln -sfnr $(VENV)/lib/python3*/site-packages/nvidia/cu13 $@
 
 # GCC, because FFTW's threads use its OpenMP library.
 build/bench/native.so: bench/native.cpp

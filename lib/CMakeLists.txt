@@ -1,3 +1,3 @@
-foreach(directory IR Analysis Transforms Autodiff Codegen CPU Runtime Emulator Compiler)
+foreach(directory IR Analysis Transforms Autodiff Codegen CPU GPU Runtime Emulator Compiler)
   add_subdirectory(${directory})
 endforeach()

@@ -247,7 +247,7 @@ static void lowerAtomic(memref::AtomicRMWOp op) {
   cpu::emitLocked(e, [&] {
     Value old = memref::LoadOp::create(e, op.getMemref(), op.getIndices());
     memref::StoreOp::create(e,
-                            cpu::combineAtomically(e, op, old, op.getValue()),
+                            combineAtomically(e, op, old, op.getValue()),
                             op.getMemref(), op.getIndices());
     op.replaceAllUsesWith(old);
   });

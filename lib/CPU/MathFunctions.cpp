@@ -5,6 +5,7 @@
 
 #include "MathFunctions.h"
 
+#include "TileDialect/Codegen/Math.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
@@ -13,27 +14,9 @@
 namespace mlir::tile::cpu {
 namespace {
 
-struct LibraryFunction {
-  StringRef op;
-  StringRef name;
-  /// SLEEF documents a narrower domain than the type's for some functions.
-  bool sleefCoversDomain = true;
-};
-
-constexpr auto kLibrary = std::to_array<LibraryFunction>({
-    {"acos", "acos"},   {"acosh", "acosh", false},
-    {"asin", "asin"},   {"asinh", "asinh", false},
-    {"atan", "atan"},   {"atan2", "atan2"},
-    {"atanh", "atanh"}, {"cbrt", "cbrt"},
-    {"cos", "cos"},     {"cosh", "cosh", false},
-    {"erf", "erf"},     {"erfc", "erfc"},
-    {"exp", "exp"},     {"exp2", "exp2"},
-    {"expm1", "expm1"}, {"log", "log"},
-    {"log10", "log10"}, {"log1p", "log1p", false},
-    {"log2", "log2"},   {"powf", "pow"},
-    {"sin", "sin"},     {"sinh", "sinh", false},
-    {"tan", "tan"},     {"tanh", "tanh"},
-});
+/// SLEEF documents a narrower domain than the type's for these.
+constexpr auto kBeyondSleef =
+    std::to_array<StringRef>({"acosh", "asinh", "cosh", "log1p", "sinh"});
 
 /// Adding this rounds to an integer, which the low bits of the sum then hold.
 double getRounder(bool isF32) { return isF32 ? 0x1.8p23 : 0x1.8p52; }
@@ -53,7 +36,7 @@ public:
         integer(e.getIntegerType(isF32 ? 32 : 64)),
         width(target.vectorBytes / getByteSize(element)) {}
 
-  Value emit(const LibraryFunction &function, ValueRange operands) {
+  Value emit(StringRef function, ValueRange operands) {
     int64_t count = getWidth(operands[0]);
     if (count == 0)
       return callScalar(function, operands);
@@ -69,18 +52,18 @@ public:
   }
 
 private:
-  Value emitNative(const LibraryFunction &function, ArrayRef<Value> operands) {
+  Value emitNative(StringRef function, ArrayRef<Value> operands) {
     Expr x = e(operands[0]);
-    if (target.hasFMA && function.name == "exp")
+    if (target.hasFMA && function == "exp")
       return *emitExp(x);
     if (!target.hasFMA || !isF32 ||
-        (function.name != "sin" && function.name != "cos"))
+        (function != "sin" && function != "cos"))
       return callVector(function, operands);
     // Past this, three parts of pi no longer give enough bits.
     Expr isFar = e.make<math::AbsFOp>(*x) > 0x1p16;
     Value any = *anyLane(e, isFar);
     Expr rarely = e.make<LLVM::ExpectOp>(any, e.get(0, any.getType()));
-    Expr near = emitSinOrCos(x, function.name == "cos");
+    Expr near = emitSinOrCos(x, function == "cos");
     return e.choose(
         rarely,
         [&] {
@@ -101,13 +84,13 @@ private:
     return result;
   }
 
-  Value callScalar(const LibraryFunction &function, ValueRange operands) {
-    return call(function.name + (isF32 ? "f" : ""), operands);
+  Value callScalar(StringRef function, ValueRange operands) {
+    return call(function + (isF32 ? "f" : ""), operands);
   }
 
-  Value callVector(const LibraryFunction &function, ValueRange operands) {
+  Value callVector(StringRef function, ValueRange operands) {
     bool isArm = target.triple.isAArch64();
-    if (isArm && !function.sleefCoversDomain)
+    if (isArm && llvm::is_contained(kBeyondSleef, function))
       return concatLanes(
           e, llvm::map_to_vector(llvm::seq(width), [&](int64_t lane) {
             auto scalars = llvm::map_to_vector(operands, [&](Value operand) {
@@ -118,7 +101,7 @@ private:
     // The letters stand for NEON, SSE, AVX2 and AVX-512.
     char isa = isArm ? 'n' : "bde"[llvm::Log2_64(target.vectorBytes / 16)];
     return call("_ZGV" + Twine(isa) + "N" + Twine(width) +
-                    std::string(operands.size(), 'v') + "_" + function.name +
+                    std::string(operands.size(), 'v') + "_" + function +
                     (isF32 ? "f" : ""),
                 operands);
   }
@@ -192,12 +175,11 @@ private:
 } // namespace
 
 Value emitMathFunction(Emitter &e, const Target &target, Operation *op) {
-  const auto *function = std::ranges::find(
-      kLibrary, op->getName().stripDialect(), &LibraryFunction::op);
-  if (function == kLibrary.end())
+  StringRef function = getLibraryName(op);
+  if (function.empty())
     return {};
   return FunctionEmitter(e, target, getElementTypeOrSelf(op->getResult(0)))
-      .emit(*function, op->getOperands());
+      .emit(function, op->getOperands());
 }
 
 } // namespace mlir::tile::cpu

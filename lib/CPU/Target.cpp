@@ -1,26 +1,13 @@
 #include "TileDialect/CPU/Target.h"
 
+#include "TileDialect/Codegen/Machine.h"
 #include "llvm/MC/MCSubtargetInfo.h"
-#include "llvm/MC/TargetRegistry.h"
-#include "llvm/Support/TargetSelect.h"
 #include "llvm/TargetParser/AArch64TargetParser.h"
 #include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/SubtargetFeature.h"
 #include "llvm/TargetParser/X86TargetParser.h"
 
 namespace mlir::tile::cpu {
-
-static const llvm::Target *findBackEnd(const llvm::Triple &triple) {
-  [[maybe_unused]] static const bool initialized = [] {
-    llvm::InitializeAllTargetInfos();
-    llvm::InitializeAllTargets();
-    llvm::InitializeAllTargetMCs();
-    llvm::InitializeAllAsmPrinters();
-    return true;
-  }();
-  std::string error;
-  return llvm::TargetRegistry::lookupTarget(triple, error);
-}
 
 static std::unique_ptr<llvm::MCSubtargetInfo> describe(const Target &target) {
   return std::unique_ptr<llvm::MCSubtargetInfo>(

@@ -143,22 +143,8 @@ View TileLowering::makeView(Operation *op) {
       .Case([&](arith::ConstantOp constant) {
         if (Value scalar = getSplatValue(e, constant))
           return View::splat(scalar, shape);
-        // As parts in their storage type, which is all that LLVM needs to know.
-        auto dense = cast<DenseElementsAttr>(constant.getValue());
-        Type part = getPartType(element);
-        if (part.isIntOrIndex()) {
-          part = e.getIntegerType(8 * getByteSize(part));
-          dense = dense.mapValues(part, [&](const APInt &value) {
-            return value.zext(part.getIntOrFloatBitWidth());
-          });
-        }
-        ArrayRef<char> bytes = dense.getRawData();
-        auto flat =
-            RankedTensorType::get(std::ssize(bytes) / getByteSize(part), part);
-        return View::of(
-            getConstantAddress(
-                e, DenseElementsAttr::getFromRawBuffer(flat, bytes)),
-            element, shape);
+        return View::of(getConstantAddress(e, constant.getValue()), element,
+                        shape);
       })
       .Case([&](IotaOp iota) {
         return View::iota(element, shape, iota.getAxis());

@@ -93,13 +93,6 @@ Value sumLanes(Emitter &e, Value vector) {
 
 void awaitTurn(Emitter &e) { callExternal(e, "tileRtAwaitTurn", {}, {}); }
 
-Value combineAtomically(Emitter &e, memref::AtomicRMWOp op, Value old,
-                        Value operand) {
-  if (op.getKind() == arith::AtomicRMWKind::assign)
-    return operand;
-  return arith::getReductionOp(op.getKind(), e, e.getLoc(), old, operand);
-}
-
 void emitLocked(Emitter &e, function_ref<void()> update) {
   callExternal(e, "tileRtLock", {}, {});
   update();

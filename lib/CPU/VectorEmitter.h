@@ -5,6 +5,7 @@
 
 #include "TileDialect/CPU/Target.h"
 #include "TileDialect/Codegen/ABI.h"
+#include "TileDialect/Codegen/CoreOps.h"
 #include "TileDialect/IR/TileOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
@@ -112,9 +113,6 @@ Value sumLanes(Emitter &e, Value vector);
 
 /// Must come before the plain addition that a `tile.atomic_add` becomes.
 void awaitTurn(Emitter &e);
-/// What an atomic update leaves in place of `old`.
-Value combineAtomically(Emitter &e, memref::AtomicRMWOp op, Value old,
-                        Value operand);
 /// Runs `update` under the launch's lock. One lock around plain vector code
 /// beats a compare-and-swap for each element, and serves every type.
 void emitLocked(Emitter &e, function_ref<void()> update);

@@ -133,18 +133,20 @@ Value packWords(Emitter &e, ValueRange values) {
   return words;
 }
 
-static ModuleOp getModule(Emitter &e) {
-  return e.getEntryBlock().getParentOp()->getParentOfType<ModuleOp>();
+/// The builtin module, or that of the device.
+static Block *getModuleBody(Emitter &e) {
+  return e.getEntryBlock().getParentOp()->getBlock();
 }
 
 Value callExternal(Emitter &e, StringRef name, Type result,
                    ValueRange arguments) {
-  ModuleOp module = getModule(e);
-  auto callee = module.lookupSymbol<LLVM::LLVMFuncOp>(name);
+  Operation *module = getModuleBody(e)->getParentOp();
+  auto callee = dyn_cast_if_present<LLVM::LLVMFuncOp>(
+      SymbolTable::lookupSymbolIn(module, name));
   if (!callee) {
-    auto builder = OpBuilder::atBlockBegin(module.getBody());
+    auto builder = OpBuilder::atBlockBegin(getModuleBody(e));
     callee = LLVM::LLVMFuncOp::create(
-        builder, module.getLoc(), name,
+        builder, module->getLoc(), name,
         LLVM::LLVMFunctionType::get(
             result ? result : LLVM::LLVMVoidType::get(e.getContext()),
             llvm::to_vector(arguments.getTypes())));
@@ -185,9 +187,27 @@ tilert::ElementType getRuntimeType(Type type) {
       .value_or(tilert::ElementType::I64);
 }
 
+/// As parts in their storage type, which is all that LLVM needs to know.
+static DenseElementsAttr flatten(DenseElementsAttr dense) {
+  Type part = getPartType(dense.getElementType());
+  if (part.isIntOrIndex()) {
+    unsigned bits = 8 * getByteSize(part);
+    part = IntegerType::get(dense.getContext(), bits);
+    dense = dense.mapValues(part,
+                            [&](const APInt &value) { return value.zext(bits); });
+  }
+  int64_t bytes = dense.getNumElements() * getByteSize(dense.getElementType());
+  SmallVector<char> all;
+  while (std::ssize(all) < bytes) // A splat holds its value once.
+    llvm::append_range(all, dense.getRawData());
+  return DenseElementsAttr::getFromRawBuffer(
+      RankedTensorType::get(bytes / getByteSize(part), part), all);
+}
+
 Value getConstantAddress(Emitter &e, Attribute contents) {
-  ModuleOp module = getModule(e);
-  auto globals = module.getOps<LLVM::GlobalOp>();
+  if (auto dense = dyn_cast<DenseElementsAttr>(contents))
+    contents = flatten(dense);
+  auto globals = getModuleBody(e)->getOps<LLVM::GlobalOp>();
   auto found = llvm::find_if(globals, [&](LLVM::GlobalOp global) {
     return global.getValueOrNull() == contents;
   });
@@ -199,11 +219,11 @@ Value getConstantAddress(Emitter &e, Attribute contents) {
   Type type = text ? LLVM::LLVMArrayType::get(e.getI8Type(), text.size())
                    : LLVM::LLVMArrayType::get(dense.getElementType(),
                                               dense.getNumElements());
-  auto builder = OpBuilder::atBlockBegin(module.getBody());
+  auto builder = OpBuilder::atBlockBegin(getModuleBody(e));
   auto global = LLVM::GlobalOp::create(
       builder, e.getLoc(), type, /*isConstant=*/true, LLVM::Linkage::Private,
       "tile.constant." + std::to_string(llvm::range_size(globals)), contents,
-      /*alignment=*/text ? 1 : 64);
+      /*alignment=*/text ? 4 : 64);
   return LLVM::AddressOfOp::create(e, global);
 }
 

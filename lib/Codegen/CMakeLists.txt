@@ -1,9 +1,12 @@
 tile_library(TileCodegen
   ABI.cpp
   Butterfly.cpp
+  CoreOps.cpp
   Emitter.cpp
   FFTPlan.cpp
   LowerAsserts.cpp
   LowerHost.cpp
+  Machine.cpp
+  Math.cpp
   LINK TileIR TileRuntime
 )

@@ -157,6 +157,8 @@ static void addEntryPoint(FunctionOpInterface function, StringRef name) {
 
 namespace {
 struct LowerHostPass : impl::TileLowerHostBase<LowerHostPass> {
+  using Base::Base;
+
   void runOnOperation() override {
     ModuleOp module = getOperation();
     SmallVector<std::pair<FunctionOpInterface, StringRef>> entries;
@@ -196,7 +198,9 @@ struct LowerHostPass : impl::TileLowerHostBase<LowerHostPass> {
     for (auto [function, name] : entries)
       addEntryPoint(function, name);
     module.walk(checkLaunch);
-    module.walk(lowerTapeOp);
+    for (auto function : llvm::to_vector(module.getOps<FunctionOpInterface>()))
+      if (!forGPU || !isa<KernelOp>(*function))
+        function.walk(lowerTapeOp);
   }
 };
 } // namespace

@@ -3,5 +3,5 @@ tile_library(TileCompiler
   Executable.cpp
   Manifest.cpp
   Pipelines.cpp
-  LINK TileAutodiff TileCPU TileRuntime TileTransforms
+  LINK TileAutodiff TileCPU TileGPU TileRuntime TileTransforms
 )

@@ -1,13 +1,12 @@
 #include "TileDialect/Compiler/Compiler.h"
 
 #include "Manifest.h"
+#include "TileDialect/Codegen/Machine.h"
 #include "TileDialect/IR/TileOps.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/Constants.h"
-#include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IR/Verifier.h"
-#include "llvm/Passes/PassBuilder.h"
 
 namespace mlir::tile {
 
@@ -42,31 +41,34 @@ static LogicalResult selectEntry(ModuleOp module, StringRef name,
   return success();
 }
 
-/// The loops are already vectorised, blocked and unrolled, so LLVM needs only
-/// to clean up and to hoist. That takes a fraction of the time of its -O2.
-static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
-  llvm::LoopAnalysisManager loops;
-  llvm::FunctionAnalysisManager functions;
-  llvm::CGSCCAnalysisManager cycles;
-  llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(&machine);
-  builder.registerLoopAnalyses(loops);
-  builder.registerFunctionAnalyses(functions);
-  builder.registerCGSCCAnalyses(cycles);
-  builder.registerModuleAnalyses(modules);
-  builder.crossRegisterProxies(loops, functions, cycles, modules);
-  llvm::ModulePassManager passes;
-  llvm::cantFail(builder.parsePassPipeline(
-      passes, "function(sroa,early-cse<memssa>,lower-expect,"
-              "instcombine<no-verify-fixpoint>,simplifycfg,"
-              "loop-mssa(loop-rotate,licm),gvn,"
-              "instcombine<no-verify-fixpoint>,simplifycfg,adce)"));
-  passes.run(module, modules);
+static void addConstant(llvm::Module &code, StringRef name, StringRef bytes) {
+  llvm::Constant *contents =
+      llvm::ConstantDataArray::getString(code.getContext(), bytes);
+  llvm::GlobalVariable *global =
+      code.getOrInsertGlobal(name, contents->getType());
+  global->setInitializer(contents);
+  global->setConstant(true);
+  global->setAlignment(llvm::Align(8));
 }
 
 static LogicalResult generateCode(ModuleOp module,
                                   const CompileOptions &options,
                                   Compilation &result) {
+  FailureOr<device::DeviceCode> onDevice = device::DeviceCode();
+  if (result.gpu) {
+    onDevice = device::serialize(
+        module, *result.gpu,
+        {options.libdevice, options.stage == Stage::LLVM, options.verifyEach});
+    if (failed(onDevice))
+      return failure();
+    if (options.stage >= Stage::PTX)
+      result.ptx = onDevice->text;
+    if (options.stage <= Stage::PTX) {
+      result.output = onDevice->text;
+      return success();
+    }
+  }
+
   std::unique_ptr<llvm::TargetMachine> machine = result.target.createMachine();
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> code = translateModuleToLLVMIR(module, context);
@@ -74,43 +76,52 @@ static LogicalResult generateCode(ModuleOp module,
     return failure();
   code->setTargetTriple(result.target.triple);
   code->setDataLayout(machine->createDataLayout());
-  llvm::Constant *manifest =
-      llvm::ConstantDataArray::getString(context, formatManifest(result));
-  llvm::GlobalVariable *global =
-      code->getOrInsertGlobal(TILE_MANIFEST_SYMBOL, manifest->getType());
-  global->setInitializer(manifest);
-  global->setConstant(true);
+  addConstant(*code, TILE_MANIFEST_SYMBOL, formatManifest(result));
+  if (result.gpu) {
+    addConstant(*code, TILE_PTX_SYMBOL, onDevice->text);
+    addConstant(*code, TILE_KERNELS_SYMBOL,
+                {reinterpret_cast<const char *>(onDevice->kernels.data()),
+                 onDevice->kernels.size() * sizeof(TileKernel)});
+  }
   for (llvm::Function &function : *code)
     function.setDoesNotThrow();
   if (options.verifyEach && llvm::verifyModule(*code, &llvm::errs()))
     return emitError(module.getLoc(), "the LLVM module is not valid");
-  optimize(*code, *machine);
-
-  SmallString<0> buffer;
-  llvm::raw_svector_ostream os(buffer);
-  if (options.stage == Stage::LLVM) {
-    os << *code;
-  } else {
-    llvm::legacy::PassManager passes;
-    if (machine->addPassesToEmitFile(passes, os, nullptr,
-                                     options.stage == Stage::Assembly
-                                         ? llvm::CodeGenFileType::AssemblyFile
-                                         : llvm::CodeGenFileType::ObjectFile))
-      return emitError(module.getLoc(), "LLVM cannot write this kind of file");
-    passes.run(*code);
-  }
-  result.output = buffer.str();
+  cleanUp(*code, *machine);
+  if (options.stage == Stage::LLVM)
+    llvm::raw_string_ostream(result.output) << *code;
+  else
+    result.output = emitFile(*code, *machine,
+                             options.stage == Stage::Assembly
+                                 ? llvm::CodeGenFileType::AssemblyFile
+                                 : llvm::CodeGenFileType::ObjectFile);
   return success();
 }
 
+static llvm::Error chooseTargets(const CompileOptions &options,
+                                 Compilation &result) {
+  bool isGPU = device::Target::isNamedBy(options.arch);
+  if (isGPU ? options.stage == Stage::Loops || options.stage == Stage::Vector
+            : llvm::is_contained({Stage::Layouts, Stage::Threads, Stage::PTX},
+                                 options.stage))
+    return llvm::createStringError("code for " + options.arch +
+                                   " does not pass through that stage");
+  if (isGPU)
+    if (llvm::Error error =
+            device::Target::get(options.arch).moveInto(result.gpu))
+      return error;
+  return cpu::Target::get(isGPU ? getGPUHostArch() : options.arch)
+      .moveInto(result.target);
+}
+
 FailureOr<Compilation> compile(ModuleOp module, const CompileOptions &options) {
-  llvm::Expected<cpu::Target> target = cpu::Target::get(options.arch);
-  if (!target)
+  Compilation result;
+  if (llvm::Error error = chooseTargets(options, result))
     return emitError(UnknownLoc::get(module.getContext()),
-                     llvm::toString(target.takeError()));
-  std::optional<GradientRequest> gradients = options.gradients;
+                     llvm::toString(std::move(error)));
+  result.gradients = options.gradients;
   if (!options.entry.empty() &&
-      failed(selectEntry(module, options.entry, gradients)))
+      failed(selectEntry(module, options.entry, result.gradients)))
     return failure();
   auto run = [&](Stage stage, function_ref<void(OpPassManager &)> build) {
     if (stage > options.stage)
@@ -123,15 +134,24 @@ FailureOr<Compilation> compile(ModuleOp module, const CompileOptions &options) {
 
   if (!run(Stage::Tile, buildFrontEnd))
     return failure();
-  Compilation result{{}, describeEntryPoints(module), *target, gradients};
+  result.entryPoints = describeEntryPoints(module);
   if (!options.entry.empty() && result.entryPoints.empty())
     return emitError(module.getLoc())
            << "@" << options.entry
            << " uses tiles, so only a kernel can run it";
-  if (!run(Stage::Loops, buildCPULoops) ||
-      !run(Stage::Vector,
-           [&](OpPassManager &pm) { buildCPUVectors(pm, options); }) ||
-      !run(Stage::LLVMDialect, buildLLVMLowering))
+  GPUOptions gpu{options.arch, options.fastMath, options.threads};
+  bool isLowered =
+      result.gpu
+          ? run(Stage::Layouts,
+                [&](OpPassManager &pm) { buildGPULayouts(pm, gpu); }) &&
+                run(Stage::Threads,
+                    [&](OpPassManager &pm) { buildGPUThreads(pm, gpu); }) &&
+                run(Stage::LLVMDialect, buildNVVMLowering)
+          : run(Stage::Loops, buildCPULoops) &&
+                run(Stage::Vector,
+                    [&](OpPassManager &pm) { buildCPUVectors(pm, options); }) &&
+                run(Stage::LLVMDialect, buildLLVMLowering);
+  if (!isLowered)
     return failure();
   if (options.stage <= Stage::LLVMDialect)
     llvm::raw_string_ostream(result.output) << module << "\n";

@@ -22,13 +22,17 @@ static llvm::Error defineSymbols(orc::LLJIT &jit, const cpu::Target &target) {
   TILE_DEFINE(tileRtFailed);
   TILE_DEFINE(tileRtFill);
   TILE_DEFINE(tileRtFree);
+  TILE_DEFINE(tileRtGlobal);
   TILE_DEFINE(tileRtLaneTapes);
   TILE_DEFINE(tileRtLaunch);
+  TILE_DEFINE(tileRtLaunchKernel);
   TILE_DEFINE(tileRtLaunchSums);
   TILE_DEFINE(tileRtLock);
   TILE_DEFINE(tileRtPop);
   TILE_DEFINE(tileRtPush);
+  TILE_DEFINE(tileRtRead);
   TILE_DEFINE(tileRtScratch);
+  TILE_DEFINE(tileRtSettle);
   TILE_DEFINE(tileRtUnlock);
 #undef TILE_DEFINE
   orc::JITDylib &library = jit.getMainJITDylib();
@@ -72,6 +76,22 @@ Executable::lookup(const tilert::EntryPoint &entry) const {
   if (!address)
     return address.takeError();
   return address->toPtr<TileEntry>();
+}
+
+llvm::Expected<tilert::cuda::Module> Executable::loadOnto(
+    const std::shared_ptr<tilert::cuda::Device> &device) const {
+  auto ptx = jit->lookup(TILE_PTX_SYMBOL);
+  if (!ptx) {
+    llvm::consumeError(ptx.takeError());
+    return llvm::createStringError("this module is not for a GPU");
+  }
+  try {
+    return tilert::cuda::Module(
+        device, ptx->toPtr<const char *>(),
+        llvm::cantFail(jit->lookup(TILE_KERNELS_SYMBOL)).toPtr<TileKernel *>());
+  } catch (const tilert::cuda::Error &error) {
+    return llvm::createStringError(Twine(error.what()));
+  }
 }
 
 } // namespace mlir::tile

@@ -51,10 +51,12 @@ std::string formatManifest(const Compilation &compilation) {
                            {"kind", entry.isKernel ? "kernel" : "host"},
                            {"parameters", spell(entry.parameters)},
                            {"results", spell(entry.results)}});
-  return llvm::formatv("{0}", llvm::json::Value(llvm::json::Object{
-                                  {"triple", compilation.target.triple.str()},
-                                  {"cpu", compilation.target.cpu},
-                                  {"entries", std::move(entries)}}));
+  llvm::json::Object manifest{{"triple", compilation.target.triple.str()},
+                              {"cpu", compilation.target.cpu},
+                              {"entries", std::move(entries)}};
+  if (compilation.gpu)
+    manifest["gpu"] = compilation.gpu->name;
+  return llvm::formatv("{0}", llvm::json::Value(std::move(manifest)));
 }
 
 } // namespace mlir::tile

@@ -4,6 +4,8 @@
 #include "TileDialect/Autodiff/Passes.h"
 #include "TileDialect/CPU/Passes.h"
 #include "TileDialect/Codegen/Passes.h"
+#include "TileDialect/GPU/Dialect.h"
+#include "TileDialect/GPU/Passes.h"
 #include "TileDialect/IR/TileOps.h"
 #include "TileDialect/Transforms/Passes.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
@@ -27,7 +29,12 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
+#include "mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Transforms/Passes.h"
+#include "llvm/TargetParser/Host.h"
+#include "llvm/TargetParser/Triple.h"
 
 namespace mlir::tile {
 
@@ -56,6 +63,35 @@ void buildCPUVectors(OpPassManager &pm, const CPUOptions &options) {
   pm.addPass(createCSEPass());
 }
 
+void buildGPULayouts(OpPassManager &pm, const GPUOptions &options) {
+  pm.addPass(createTileGPUWidenSums());
+  pm.addPass(createTileGPUAssignLayouts({options.threads}));
+  pm.addPass(createTileGPUStageOperands({options.arch}));
+}
+
+void buildGPUThreads(OpPassManager &pm, const GPUOptions &options) {
+  pm.addPass(createTileLowerHost({/*forGPU=*/true}));
+  pm.addPass(createTileGPULowerHost());
+  pm.addPass(createTileGPUDistribute());
+  pm.addPass(createTileGPUAllocateShared({options.arch}));
+  pm.addPass(createTileGPUInsertBarriers());
+  pm.addPass(createTileGPUMath({options.fastMath}));
+  pm.addPass(createTileCPUMath({getGPUHostArch(), options.fastMath}));
+  pm.addPass(createCSEPass());
+}
+
+void buildNVVMLowering(OpPassManager &pm) {
+  buildLLVMLowering(pm);
+  pm.addPass(createTileGPUToNVVM());
+  pm.addPass(createConvertNVVMToLLVMPass());
+  pm.addPass(createReconcileUnrealizedCastsPass());
+}
+
+std::string getGPUHostArch() {
+  return llvm::Triple(llvm::sys::getProcessTriple()).isX86() ? "x86-64"
+                                                             : "aarch64";
+}
+
 void buildLLVMLowering(OpPassManager &pm) {
   pm.addPass(memref::createExpandStridedMetadataPass());
   pm.addPass(createLowerAffinePass());
@@ -69,7 +105,7 @@ void registerTileDialects(DialectRegistry &registry) {
   registry
       .insert<TileDialect, arith::ArithDialect, cf::ControlFlowDialect,
               complex::ComplexDialect, func::FuncDialect, math::MathDialect,
-              memref::MemRefDialect, scf::SCFDialect, vector::VectorDialect>();
+              memref::MemRefDialect, scf::SCFDialect, vector::VectorDialect, device::TileGPUDialect>();
   registerDerivativeRules(registry);
   arith::registerConvertArithToLLVMInterface(registry);
   cf::registerConvertControlFlowToLLVMInterface(registry);
@@ -80,7 +116,9 @@ void registerTileDialects(DialectRegistry &registry) {
   ub::registerConvertUBToLLVMInterface(registry);
   vector::registerConvertVectorToLLVMInterface(registry);
   registerBuiltinDialectTranslation(registry);
+  registerGPUDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
+  registerNVVMDialectTranslation(registry);
 }
 
 namespace {
@@ -91,6 +129,15 @@ struct ToLLVMOptions : PassPipelineOptions<ToLLVMOptions> {
   Option<bool> fastMath{*this, "fast-math",
                         llvm::cl::desc("Allow looser floating-point results")};
 };
+
+struct ToNVVMOptions : PassPipelineOptions<ToNVVMOptions> {
+  Option<std::string> arch{*this, "arch", llvm::cl::desc("The GPU"),
+                           llvm::cl::init("sm_80")};
+  Option<bool> fastMath{*this, "fast-math",
+                        llvm::cl::desc("Allow looser floating-point results")};
+  Option<int64_t> threads{*this, "threads",
+                          llvm::cl::desc("The hint for the threads of a block")};
+};
 } // namespace
 
 void registerTilePasses() {
@@ -98,6 +145,17 @@ void registerTilePasses() {
   registerAutodiffPasses();
   registerCodegenPasses();
   registerCPUPasses();
+  tile::registerGPUPasses();
+  PassPipelineRegistration<ToNVVMOptions>(
+      "tile-to-nvvm",
+      "Lower a tile program to the LLVM and NVVM dialects, for a GPU",
+      [](OpPassManager &pm, const ToNVVMOptions &given) {
+        GPUOptions options{given.arch, given.fastMath, given.threads};
+        buildFrontEnd(pm);
+        buildGPULayouts(pm, options);
+        buildGPUThreads(pm, options);
+        buildNVVMLowering(pm);
+      });
   PassPipelineRegistration<ToLLVMOptions>(
       "tile-to-llvm", "Lower a tile program to the LLVM dialect, for a CPU",
       [](OpPassManager &pm, const ToLLVMOptions &options) {

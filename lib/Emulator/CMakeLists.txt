@@ -5,6 +5,8 @@ add_library(TileEmulator SHARED
   Decoder.cpp
   Device.cpp
   Driver.cpp
+  DriverMemory.cpp
+  DriverStreams.cpp
   FloatOps.cpp
   GlobalMemory.cpp
   IntegerOps.cpp
@@ -16,6 +18,7 @@ add_library(TileEmulator SHARED
   Numbers.cpp
   Parser.cpp
   SharedMemory.cpp
+  Streams.cpp
   WarpOps.cpp
 )
 # FloatOps.cpp changes the rounding mode, and must not fuse what PTX keeps apart.

@@ -72,9 +72,9 @@ static void decodeCall(Decoder &d) {
 }
 
 static void decodeBarrier(Decoder &d) {
-  d.requireOneOf({"sync"});
+  bool counts = d.requireOneOf({"sync", "red"});
   d.instruction.kind = TileEmulatorSynchronisation;
-  if (d.take("warp")) {
+  if (!counts && d.take("warp")) {
     d.instruction.members = d.takeSource(kU32);
     d.instruction.run = [](Warp &warp, Mask) { ++warp.warpBarriers; };
     return;
@@ -83,8 +83,21 @@ static void decodeBarrier(Decoder &d) {
   // matter.
   d.take("cta");
   d.take("aligned");
+  if (counts) {
+    d.requireOneOf({"popc"});
+    d.requireOneOf({"u32"});
+    d.instruction.tally = d.takeTarget();
+  }
   d.takeSource(kU32);
-  d.instruction.run = [](Warp &warp, Mask lanes) { warp.atBarrier |= lanes; };
+  std::pair<Slot, bool> vote{d.linker.getConstant(0), false};
+  if (counts)
+    vote = d.takePredicate();
+  d.instruction.run = [vote](Warp &warp, Mask lanes) {
+    warp.atBarrier |= lanes;
+    warp.forEach(lanes, [&](int lane) {
+      warp.block.votes += (warp[vote.first][lane] & 1) != vote.second;
+    });
+  };
 }
 
 static void decodeFence(Decoder &d) {

@@ -19,7 +19,8 @@ Module &Device::load(std::string_view ptx) {
         continue;
       // What has no initial value is zero.
       variable.contents.resize(variable.bytes);
-      module.globals[name] = memory.allocate(variable.bytes);
+      module.globals[name] = memory.reserve(variable.bytes);
+      memory.map(module.globals[name], variable.bytes);
       module.globalBytes[name] = variable.bytes;
       std::ranges::copy(variable.contents,
                         memory.locate(module.globals[name], variable.bytes));

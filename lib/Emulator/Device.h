@@ -36,6 +36,8 @@ public:
   Launch prepare(const LoadedKernel &kernel, Extents grid, Extents threads,
                  size_t dynamicSharedBytes, void **arguments);
 
+  /// Enough for offsets past 32 bits, and little enough for any host.
+  static constexpr size_t kMemoryBytes = size_t{5} << 29;
   /// Without an attribute, a kernel gets at most this much shared memory.
   static constexpr size_t kDefaultSharedBytes = 48 << 10;
 

@@ -1,43 +1,20 @@
 // A stand-in for libcuda, reached through cuGetProcAddress_v2 like the real
-// one.
-//
-// It has one device and its primary context, and runs each launch at once. As
-// on a GPU, a fault in a kernel shows at a later call, and stays until the
-// context is released. cuGetErrorString then gives the whole story.
+// one: its devices, contexts, modules and launches.
 
-#include "Device.h"
-#include "Fault.h"
+#include "Driver.h"
 
 #include <cstdio>
-#include <cstring>
-#include <mutex>
 #include <utility>
 
 using namespace tileemu;
 
 namespace {
 
-/// The values of CUresult.
-enum Status : int { // NOLINT(performance-enum-size): the API returns an int.
-  Success = 0,
-  InvalidValue = 1,
-  OutOfMemory = 2,
-  NotInitialized = 3,
-  InvalidDevice = 101,
-  InvalidContext = 201,
-  InvalidPtx = 218,
-  InvalidHandle = 400,
-  NotFound = 500,
-  LaunchFailed = 719,
-};
-
 struct Driver {
   std::mutex mutex;
   bool isInitialized = false;
   int retained = 0;
-  Device device;
-  /// Set once a kernel has faulted.
-  std::string fault;
+  Context context;
 };
 
 Driver driver;
@@ -72,15 +49,9 @@ Status onDevice(int ordinal, auto body) {
   });
 }
 
-Status inContext(Status status, auto body) {
-  return attempt(status, [&] {
-    if (!current || driver.retained == 0)
-      return refuse(InvalidContext, "this thread has no current context");
-    if (!driver.fault.empty())
-      return refuse(LaunchFailed, driver.fault);
-    body(driver.device);
-    return Success;
-  });
+/// For functions that need only the device.
+Status withDevice(Status status, auto body) {
+  return inContext(status, [&](Context &context) { body(context.device); });
 }
 
 Status init(unsigned) {
@@ -105,13 +76,17 @@ Status getDevice(int *device, int ordinal) {
 Status getName(char *name, int length, int device) {
   return onDevice(device, [&] {
     std::snprintf(name, length, "PTX emulator (sm_%d)",
-                  driver.device.settings.architecture);
+                  driver.context.device.settings.architecture);
   });
+}
+
+Status getMemoryBytes(size_t *bytes, int device) {
+  return onDevice(device, [&] { *bytes = Device::kMemoryBytes; });
 }
 
 Status getAttribute(int *value, int attribute, int device) {
   return onDevice(device, [&] {
-    int architecture = driver.device.settings.architecture;
+    int architecture = driver.context.device.settings.architecture;
     // By the values of CUdevice_attribute.
     const std::map<int, int> values{
         {/*MAX_THREADS_PER_BLOCK*/ 1, 1024},
@@ -121,7 +96,7 @@ Status getAttribute(int *value, int attribute, int device) {
         {/*COMPUTE_CAPABILITY_MAJOR*/ 75, architecture / 10},
         {/*COMPUTE_CAPABILITY_MINOR*/ 76, architecture % 10},
         {/*MAX_SHARED_MEMORY_PER_BLOCK_OPTIN*/ 97,
-         driver.device.getMostSharedBytes()}};
+         driver.context.device.getMostSharedBytes()}};
     if (!values.contains(attribute))
       fail("attribute ", attribute, " is not supported");
     *value = values.at(attribute);
@@ -141,8 +116,8 @@ Status releaseContext(int device) {
       fail("the context is not retained");
     if (--driver.retained != 0)
       return;
-    driver.device.settings = std::exchange(driver.device, {}).settings;
-    driver.fault.clear();
+    driver.context.device.settings =
+        std::exchange(driver.context, {}).device.settings;
   });
 }
 
@@ -155,22 +130,25 @@ Status setContext(Driver *context) {
   });
 }
 
-Status synchronize() {
-  return inContext(InvalidValue, [](Device &) {});
+Status loadModule(Module **module, const char *ptx) {
+  return withDevice(InvalidPtx, [&](Device &device) { *module = &device.load(ptx); });
 }
 
-Status loadModule(Module **module, const char *ptx) {
-  return inContext(InvalidPtx,
-                   [&](Device &device) { *module = &device.load(ptx); });
+/// The options are ignored: cuGetErrorString has what their log would.
+Status loadModuleWithOptions(Module **module, const char *ptx, unsigned, int *,
+                             void **) {
+  return loadModule(module, ptx);
 }
 
 Status unloadModule(Module *module) {
-  return inContext(InvalidHandle,
-                   [&](Device &device) { device.unload(module); });
+  return inContext(InvalidHandle, [&](Context &context) {
+    context.finishAll();
+    context.device.unload(module);
+  });
 }
 
 Status getFunction(LoadedKernel **kernel, Module *module, const char *name) {
-  return inContext(NotFound, [&](Device &device) {
+  return withDevice(NotFound, [&](Device &device) {
     if (!device.find(module).kernels.contains(name))
       fail("the module has no kernel ", name);
     *kernel = &module->kernels.at(name);
@@ -179,7 +157,7 @@ Status getFunction(LoadedKernel **kernel, Module *module, const char *name) {
 
 Status getGlobal(uint64_t *address, size_t *bytes, Module *module,
                  const char *name) {
-  return inContext(NotFound, [&](Device &device) {
+  return withDevice(NotFound, [&](Device &device) {
     if (!device.find(module).globals.contains(name))
       fail("the module has no variable ", name);
     if (address)
@@ -191,113 +169,99 @@ Status getGlobal(uint64_t *address, size_t *bytes, Module *module,
 
 Status setFunctionAttribute(LoadedKernel *kernel, int attribute, int value) {
   constexpr int kMaxDynamicSharedSizeBytes = 8;
-  return inContext(InvalidValue, [&](Device &device) {
+  return withDevice(InvalidValue, [&](Device &device) {
     if (attribute != kMaxDynamicSharedSizeBytes)
       fail("attribute ", attribute, " is not supported");
     device.allowDynamicSharedBytes(device.find(kernel), value);
   });
 }
 
-Status allocate(uint64_t *address, size_t bytes) {
-  return inContext(InvalidValue, [&](Device &device) {
-    if (bytes == 0)
-      fail("an allocation cannot be empty");
-    if (bytes > size_t{80} << 30)
-      throw std::bad_alloc();
-    *address = device.memory.allocate(bytes);
-  });
-}
-
-Status release(uint64_t address) {
-  return inContext(InvalidValue, [&](Device &device) {
-    if (!device.memory.release(address))
-      fail("that is not the start of an allocation");
-  });
-}
-
-Status copyToDevice(uint64_t to, const void *from, size_t bytes) {
-  return inContext(InvalidValue, [&](Device &device) {
-    std::memcpy(device.memory.locate(to, bytes), from, bytes);
-  });
-}
-
-Status copyToHost(void *to, uint64_t from, size_t bytes) {
-  return inContext(InvalidValue, [&](Device &device) {
-    std::memcpy(to, device.memory.locate(from, bytes), bytes);
+/// Blocks run one after another, but callers should plan for several.
+Status countResidentBlocks(int *blocks, LoadedKernel *kernel, int, size_t) {
+  return withDevice(InvalidValue, [&](Device &device) {
+    device.find(kernel);
+    *blocks = 3;
   });
 }
 
 Status launchKernel(LoadedKernel *kernel, unsigned gridX, unsigned gridY,
                     unsigned gridZ, unsigned blockX, unsigned blockY,
-                    unsigned blockZ, unsigned sharedBytes, void *stream,
+                    unsigned blockZ, unsigned sharedBytes, Stream *stream,
                     void **arguments, void **extra) {
-  return inContext(InvalidValue, [&](Device &device) {
-    if (stream || extra)
-      fail("streams and the `extra` options are not supported");
-    Launch launch =
-        device.prepare(device.find(kernel), {gridX, gridY, gridZ},
-                       {blockX, blockY, blockZ}, sharedBytes, arguments);
-    try {
-      run(launch);
-    } catch (const Fault &fault) {
-      driver.fault = fault.what();
-    }
+  return inContext(InvalidValue, [&](Context &context) {
+    if (extra)
+      fail("the `extra` options are not supported");
+    Device &device = context.device;
+    context.enqueue(stream,
+                    [launch = device.prepare(
+                         device.find(kernel), {gridX, gridY, gridZ},
+                         {blockX, blockY, blockZ}, sharedBytes,
+                         arguments)]() mutable { run(launch); });
   });
 }
 
-struct Symbol {
-  Symbol(auto *function, int first, int end = INT32_MAX)
-      : address(reinterpret_cast<void *>(function)), first(first), end(end) {}
-
-  void *address;
-  /// The CUDA versions in which the function has this signature.
-  int first;
-  int end;
-};
-
 } // namespace
+
+Status tileemu::inContext(Status status,
+                          const std::function<void(Context &)> &body) {
+  return attempt(status, [&] {
+    if (!current || driver.retained == 0)
+      return refuse(InvalidContext, "this thread has no current context");
+    const std::string &fault = driver.context.fault;
+    try {
+      if (fault.empty())
+        body(driver.context);
+    } catch (const Fault &) {
+      if (fault.empty())
+        throw;
+    }
+    return fault.empty() ? Success : refuse(LaunchFailed, fault);
+  });
+}
 
 // NOLINTNEXTLINE(readability-identifier-naming): the Driver API's name.
 extern "C" int cuGetProcAddress_v2(const char *name, void **address,
                                    int version, uint64_t /*flags*/,
                                    int *status) {
-  static const std::map<std::string_view, Symbol> symbols{
+  static const Symbols own{
       {"cuInit", {init, 2000}},
       {"cuGetErrorString", {getErrorString, 6000}},
       {"cuDeviceGetCount", {countDevices, 2000}},
       {"cuDeviceGet", {getDevice, 2000}},
       {"cuDeviceGetName", {getName, 2000}},
       {"cuDeviceGetAttribute", {getAttribute, 2000}},
+      {"cuDeviceTotalMem", {getMemoryBytes, 3020}},
       {"cuDevicePrimaryCtxRetain", {retainContext, 7000}},
       {"cuDevicePrimaryCtxRelease", {releaseContext, 11000}},
       {"cuCtxSetCurrent", {setContext, 4000}},
-      {"cuCtxSynchronize", {synchronize, 2000, 13000}},
       {"cuModuleLoadData", {loadModule, 2000}},
+      {"cuModuleLoadDataEx", {loadModuleWithOptions, 2010}},
       {"cuModuleUnload", {unloadModule, 2000}},
       {"cuModuleGetFunction", {getFunction, 2000}},
       {"cuModuleGetGlobal", {getGlobal, 3020}},
       {"cuFuncSetAttribute", {setFunctionAttribute, 9000}},
-      {"cuMemAlloc", {allocate, 3020}},
-      {"cuMemFree", {release, 3020}},
-      {"cuMemcpyHtoD", {copyToDevice, 3020}},
-      {"cuMemcpyDtoH", {copyToHost, 3020}},
+      {"cuOccupancyMaxActiveBlocksPerMultiprocessor",
+       {countResidentBlocks, 6050}},
       {"cuLaunchKernel", {launchKernel, 4000}}};
   // A missing symbol is a success, with a null address.
-  auto found = symbols.find(name);
-  bool exists = found != symbols.end() && found->second.first <= version &&
-                version < found->second.end;
-  *address = exists ? found->second.address : nullptr;
+  *address = nullptr;
+  for (const Symbols *symbols :
+       {&own, &getMemorySymbols(), &getStreamSymbols()})
+    if (auto found = symbols->find(name); found != symbols->end() &&
+                                          found->second.first <= version &&
+                                          version < found->second.end)
+      *address = found->second.address;
   if (status)
-    *status = exists ? 0 : 1;
+    *status = *address ? 0 : 1;
   return Success;
 }
 
 extern "C" void tileEmulatorConfigure(const TileEmulatorSettings *settings) {
   std::scoped_lock lock(driver.mutex);
-  driver.device.settings = *settings;
+  driver.context.device.settings = *settings;
 }
 
 extern "C" void tileEmulatorTakeCounters(TileEmulatorCounters *counters) {
   std::scoped_lock lock(driver.mutex);
-  *counters = std::exchange(driver.device.counters, {});
+  *counters = std::exchange(driver.context.device.counters, {});
 }

@@ -4,14 +4,18 @@
 
 namespace tileemu {
 
-uint64_t GlobalMemory::allocate(size_t bytes) {
+uint64_t GlobalMemory::reserve(size_t bytes) {
   // The driver promises only 256, so no more is given.
   constexpr uint64_t kAlignment = 256;
   constexpr uint64_t kGap = uint64_t{1} << 33;
   uint64_t address = next + kGap + kAlignment;
-  allocations.emplace(address, std::vector(bytes, kPoison));
   next += (bytes / kGap + 2) * kGap;
   return address;
+}
+
+void GlobalMemory::map(uint64_t address, size_t bytes) {
+  if (!allocations.emplace(address, std::vector(bytes, kPoison)).second)
+    fail("a graph allocates again what it has not freed");
 }
 
 std::byte *GlobalMemory::locate(uint64_t address, size_t bytes) {

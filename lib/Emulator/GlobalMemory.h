@@ -23,7 +23,9 @@ constexpr uint64_t getBase(Window window) {
 
 class GlobalMemory {
 public:
-  uint64_t allocate(size_t bytes);
+  /// An address that no allocation has had. It has no memory until `map`.
+  uint64_t reserve(size_t bytes);
+  void map(uint64_t address, size_t bytes);
   /// Returns false unless `address` starts an allocation.
   bool release(uint64_t address) { return allocations.erase(address) != 0; }
   /// Fails unless the bytes lie within one allocation.

@@ -101,10 +101,13 @@ static void passBarrier(std::vector<Warp> &warps, Warp *&current) {
         fail("deadlock: other threads wait at the barrier on line ",
              kernel.instructions[*next - 1].line);
       next = warp.counters[lane];
+      if (std::optional<Slot> tally = kernel.instructions[*next - 1].tally)
+        warp[*tally][lane] = warp.block.votes;
     });
     warp.atBarrier = 0;
   }
   ++warps[0].block.barriers;
+  warps[0].block.votes = 0;
 }
 
 static void runBlock(Launch &launch, const Extents &position,

@@ -33,6 +33,8 @@ struct Instruction {
   std::function<void(Warp &, Mask)> run;
   /// Set if the lanes of the mask in this register must run it together.
   std::optional<Slot> members;
+  /// Where a barrier that counts votes puts their number.
+  std::optional<Slot> tally;
   std::optional<Slot> guard;
   bool guardIsNegated = false;
   TileEmulatorClass kind = TileEmulatorArithmetic;
@@ -79,6 +81,7 @@ struct Block {
   Extents position;
   SharedMemory shared;
   uint32_t barriers = 1;
+  uint32_t votes = 0;
 };
 
 /// One `cp.async` that has not been waited for.

@@ -9,16 +9,33 @@ Call *&Call::current() {
   return call;
 }
 
+void Call::failOnDevice(const tilert::cuda::Error &failure) {
+  error = "";
+  detail = failure.what();
+}
+
+const char *Call::run(TileEntry entry, int64_t *words) {
+  tilert::CallScope scope(*this);
+  entry(words);
+  allocations.clear();
+  // If a kernel has failed, it did so before the host function.
+  try {
+    if (stream)
+      stream->settle();
+  } catch (const tilert::cuda::Error &failure) {
+    failOnDevice(failure);
+  }
+  if (detail.empty())
+    return error;
+  thread_local std::string message;
+  message = error.load() + detail;
+  return message.c_str();
+}
+
 const char *tileRtCall(TileEntry entry, int64_t *words, int32_t threads) {
   Call call;
   call.threads = threads;
-  tilert::CallScope scope(call);
-  entry(words);
-  if (call.detail.empty())
-    return call.error;
-  thread_local std::string message;
-  message = call.error.load() + call.detail;
-  return message.c_str();
+  return call.run(entry, words);
 }
 
 void tileRtFail(const char *message) {

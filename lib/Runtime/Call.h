@@ -3,6 +3,8 @@
 #ifndef TILE_LIB_RUNTIME_CALL_H
 #define TILE_LIB_RUNTIME_CALL_H
 
+#include "TileDialect/Runtime/Cuda.h"
+
 #include <tbb/spin_mutex.h>
 
 #include <atomic>
@@ -18,7 +20,23 @@ struct Call {
   /// The call that this thread is working for.
   static Call *&current();
 
+  /// Runs an entry point, and returns its error or null, as `tileRtCall` does.
+  const char *run(TileEntry entry, int64_t *words);
+  /// Records an error of the driver or of a kernel, if `body` throws one.
+  void attempt(auto body) {
+    try {
+      if (!error)
+        body();
+    } catch (const cuda::Error &failure) {
+      failOnDevice(failure);
+    }
+  }
+  void failOnDevice(const cuda::Error &failure);
+
   int threads = 0;
+  /// Both are set if the call is for a GPU.
+  cuda::Stream *stream = nullptr;
+  const cuda::Module *module = nullptr;
   /// The first error; it points into the module's constants.
   std::atomic<const char *> error = nullptr;
   /// Goes after the error.

@@ -1,5 +1,7 @@
 #include "TileDialect/Runtime/EntryPoint.h"
 
+#include "Call.h"
+
 #include <bit>
 #include <cstring>
 
@@ -89,12 +91,26 @@ std::optional<std::string> Invocation::bind(const EntryPoint &entry,
   return std::nullopt;
 }
 
-std::optional<std::string> Invocation::run(int threads) {
+std::optional<std::string> Invocation::run(Call &call) {
   if (!code)
     return "the invocation has no arguments bound";
-  if (const char *error = tileRtCall(code, words.data(), threads))
+  if (const char *error = call.run(code, words.data()))
     return error;
   return std::nullopt;
+}
+
+std::optional<std::string> Invocation::run(int threads) {
+  Call call;
+  call.threads = threads;
+  return run(call);
+}
+
+std::optional<std::string> Invocation::run(const cuda::Module &module,
+                                           cuda::Stream &stream) {
+  Call call;
+  call.module = &module;
+  call.stream = &stream;
+  return run(call);
 }
 
 } // namespace tilert

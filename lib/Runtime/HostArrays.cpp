@@ -14,7 +14,21 @@ using namespace tilert;
 static std::shared_ptr<std::byte> allocate(std::span<const int64_t> shape,
                                            int64_t elementBytes) {
   std::optional<int64_t> bytes = countBytes(shape, elementBytes);
-  return bytes ? allocateFromPool(*bytes) : nullptr;
+  Call &call = *Call::current();
+  std::shared_ptr<std::byte> memory;
+  if (bytes && call.stream)
+    call.attempt([&] { memory = call.stream->allocate(*bytes); });
+  else if (bytes)
+    memory = allocateFromPool(*bytes);
+  return memory;
+}
+
+static void copy(Strided to, Strided from, const PackedArray &model) {
+  Call &call = *Call::current();
+  if (!call.stream)
+    return copyElements(to, from, model.shape, model.elementBytes);
+  call.attempt(
+      [&] { call.stream->copy(to, from, model.shape, model.elementBytes); });
 }
 
 int32_t tileRtAlloc(int64_t *array, int64_t rank, int64_t elementBytes) {
@@ -40,7 +54,7 @@ int32_t tileRtCopy(const int64_t *to, const int64_t *from, int64_t rank,
   PackedArray target(to, rank, elementBytes);
   PackedArray source(from, rank, elementBytes);
   if (!target.mayOverlap(source)) {
-    copyElements(target, source, target.shape, elementBytes);
+    copy(target, source, target);
     return 1;
   }
   std::shared_ptr<std::byte> memory = allocate(target.shape, elementBytes);
@@ -48,8 +62,8 @@ int32_t tileRtCopy(const int64_t *to, const int64_t *from, int64_t rank,
     return 0;
   std::vector<int64_t> strides = getRowMajorStrides(target.shape);
   Strided saved{memory.get(), strides};
-  copyElements(saved, source, target.shape, elementBytes);
-  copyElements(target, saved, target.shape, elementBytes);
+  copy(saved, source, target);
+  copy(target, saved, target);
   return 1;
 }
 
@@ -69,8 +83,9 @@ int32_t tileRtAreDisjoint(const int64_t *words, const int64_t *formats,
       if (i == j ? !overlapsItself(array.shape, array.strides)
                  : !array.mayOverlap(arrays[j].first))
         continue;
-      Call::current()->detail = std::string(name) + " overlaps " +
-                                (i == j ? "itself" : arrays[j].second);
+      if (!tileRtFailed())
+        Call::current()->detail = std::string(name) + " overlaps " +
+                                  (i == j ? "itself" : arrays[j].second);
       return 0;
     }
   return 1;
@@ -79,6 +94,9 @@ int32_t tileRtAreDisjoint(const int64_t *words, const int64_t *formats,
 void tileRtFill(const int64_t *array, const void *value, int64_t rank,
                 int64_t elementBytes) {
   PackedArray target(array, rank, elementBytes);
+  if (Call &call = *Call::current(); call.stream)
+    return call.attempt(
+        [&] { call.stream->fill(target, value, target.shape, elementBytes); });
   std::vector<int64_t> zeros(rank);
   copyElements(target,
                {static_cast<std::byte *>(const_cast<void *>(value)), zeros},

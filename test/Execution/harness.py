@@ -1,6 +1,7 @@
 """Runs tile programs on NumPy arrays through tile-run."""
 
 import os
+import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -12,6 +13,9 @@ ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("TILE_BIN", ROOT / "build" / "bin"))
 # Options for every run, such as another --arch.
 OPTIONS = ["--verify-each"]
+# conftest.py sets these. With a ptxas, the PTX of each run has to pass through it.
+TARGET = "cpu"
+PTXAS = None
 
 INTEGERS = {"i1": np.bool_, "i8": np.int8, "i16": np.int16, "i32": np.int32, "i64": np.int64}
 FLOATS = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64}
@@ -77,9 +81,33 @@ def assert_close(actual, expected, roundings=4, scale=None):
     )
 
 
+def sized(on_cpu, on_gpu):
+    """For a case that is too large for a GPU's block, or too slow to emulate."""
+    return on_cpu if TARGET == "cpu" else on_gpu
+
+
+def assemble(path):
+    """What ptxas says about the PTX in a file, which it must accept with no warning."""
+    arch = re.search(r"^\.target (\w+)", Path(path).read_text(), re.M)[1]
+    command = [PTXAS, "--verbose", "--warning-as-error", f"-arch={arch}", path, "-o", os.devnull]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0 and "warn" not in done.stderr, done.stderr
+    return done.stderr
+
+
 def tile_run(*arguments, **options):
-    command = [BIN / "tile-run", *OPTIONS, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    """An option among the arguments takes the place of the same one in OPTIONS."""
+    arguments = list(map(str, arguments))
+    given = {argument.split("=")[0] for argument in arguments}
+    command = [BIN / "tile-run", *(o for o in OPTIONS if o.split("=")[0] not in given), *arguments]
+    with tempfile.TemporaryDirectory() as folder:
+        ptx = Path(folder) / "kernels.ptx"
+        if PTXAS and not given & {"--emit", "--target", "--save-ptx"}:
+            command.append(f"--save-ptx={ptx}")
+        done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+        if ptx.exists():
+            assemble(ptx)
+    return done
 
 
 def attempt(program, *arguments, options=()):

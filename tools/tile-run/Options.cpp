@@ -5,10 +5,28 @@
 
 namespace tilerun {
 
+bool Options::isForGPU() const {
+  if (target.getNumOccurrences() || !emits())
+    return target != Target::CPU;
+  return mlir::tile::device::Target::isNamedBy(arch) ||
+         (!arch.getNumOccurrences() &&
+          llvm::is_contained({Stage::Layouts, Stage::Threads, Stage::PTX},
+                             emit.getValue()));
+}
+
 llvm::Error Options::check() const {
-  if (target != "cpu")
-    return makeError("--target " + target +
-                     " is not available; the only target is cpu");
+  if (!isForGPU() && mlir::tile::device::Target::isNamedBy(arch))
+    return makeError("--arch " + arch + " is a GPU; add --target cuda");
+  if (device.getNumOccurrences() && target != Target::CUDA)
+    return makeError("--device needs --target cuda");
+  if (emulatorSeed.getNumOccurrences() && target != Target::Emulator)
+    return makeError("--emulator-seed needs --target cuda-emulator");
+  if (savePTX.getNumOccurrences() && (emits() || !isForGPU()))
+    return makeError("--save-ptx needs a run on a GPU or in the emulator; "
+                     "otherwise use --emit ptx");
+  if (bench && target == Target::Emulator)
+    return makeError("the emulator says nothing about time, so it cannot go "
+                     "with --bench");
   if (threads.getNumOccurrences() && threads < 1)
     return makeError("--threads must be at least 1");
   if (!(rtol >= 0 && atol >= 0))

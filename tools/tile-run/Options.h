@@ -12,6 +12,7 @@ namespace cl = llvm::cl;
 
 struct Options {
   using Stage = mlir::tile::Stage;
+  enum class Target : uint8_t { CPU, CUDA, Emulator };
 
   template <typename T>
   struct Repeated : cl::list<T> {
@@ -56,15 +57,27 @@ struct Options {
       ours};
   cl::opt<double> atol{"atol", cl::desc("Absolute tolerance of --expect"),
                        ours};
-  cl::opt<std::string> target{"target", cl::value_desc("NAME"), cl::init("cpu"),
-                              cl::desc("Where to run: cpu"), ours};
+  cl::opt<Target> target{
+      "target", cl::desc("Where to run"), cl::init(Target::CPU),
+      cl::values(clEnumValN(Target::CPU, "cpu", "This machine (default)"),
+                 clEnumValN(Target::CUDA, "cuda", "An NVIDIA GPU"),
+                 clEnumValN(Target::Emulator, "cuda-emulator",
+                            "A GPU's code, interpreted on the CPU")),
+      ours};
   cl::opt<std::string> arch{
       "arch", cl::value_desc("NAME"), cl::init("native"),
-      cl::desc("The processor: native, x86-64-v3, x86-64-v4, aarch64, ..."),
+      cl::desc("The processor: native, x86-64-v3, aarch64, sm_80, sm_90, ..."),
       ours};
-  cl::opt<int> threads{"threads", cl::value_desc("N"),
-                       cl::desc("The most threads to use (default: all cores)"),
-                       ours};
+  cl::opt<int> device{"device", cl::value_desc("N"),
+                      cl::desc("Which GPU, counted from 0"), ours};
+  cl::opt<unsigned> emulatorSeed{
+      "emulator-seed", cl::value_desc("N"),
+      cl::desc("Varies the order of blocks, warps and copies"), ours};
+  cl::opt<int> threads{
+      "threads", cl::value_desc("N"),
+      cl::desc("The most threads to use (default: all cores); on a GPU, the "
+               "hint for the threads of a block"),
+      ours};
   cl::opt<bool> fastMath{"fast-math",
                          cl::desc("Allow reassociation and reciprocals"), ours};
   cl::opt<Stage> emit{
@@ -72,18 +85,26 @@ struct Options {
       cl::values(clEnumValN(Stage::Tile, "tile", "Guarded and fused tile IR"),
                  clEnumValN(Stage::Loops, "loops", "Kernels as block loops"),
                  clEnumValN(Stage::Vector, "vector", "Native vectors"),
+                 clEnumValN(Stage::Layouts, "layouts", "Tiles placed on a GPU"),
+                 clEnumValN(Stage::Threads, "threads", "One GPU thread's code"),
                  clEnumValN(Stage::LLVMDialect, "llvm-dialect", "LLVM dialect"),
                  clEnumValN(Stage::LLVM, "llvm", "Optimised LLVM IR"),
+                 clEnumValN(Stage::PTX, "ptx", "A GPU's code"),
                  clEnumValN(Stage::Assembly, "asm", "Assembly"),
                  clEnumValN(Stage::Module, "module", "An object file")),
       ours};
   cl::opt<std::string> output{"o", cl::value_desc("FILE"), cl::init("-"),
                               cl::desc("Where --emit writes"), ours};
+  cl::opt<std::string> savePTX{"save-ptx", cl::value_desc("FILE"),
+                               cl::desc("Also write the GPU's code that runs"),
+                               ours};
   cl::opt<bool> bench{"bench", cl::desc("Time the run and print JSON"), ours};
   cl::opt<bool> verifyEach{"verify-each",
                            cl::desc("Verify the IR after each pass"), ours};
 
   bool emits() const { return emit.getNumOccurrences() != 0; }
+  /// With no --target, --emit takes the GPU from the stage or the --arch.
+  bool isForGPU() const;
   /// Finds the options that do not go together.
   llvm::Error check() const;
   /// The gradients that the options ask of `function`, if any.

@@ -107,8 +107,7 @@ llvm::Error compareArrays(const Data &actual, const Array &expected,
       format(actual.array)));
 }
 
-llvm::Error benchmark(llvm::raw_ostream &os, tilert::Invocation &invocation,
-                      int threads, double compileMilliseconds) {
+llvm::Error benchmark(llvm::raw_ostream &os, llvm::function_ref<llvm::Expected<double>()> time, double compileMilliseconds) {
   std::vector<double> times;
   auto repeat = [&](double milliseconds, size_t leastRuns) -> llvm::Error {
     constexpr size_t kMostRuns = 100000;
@@ -117,10 +116,8 @@ llvm::Error benchmark(llvm::raw_ostream &os, tilert::Invocation &invocation,
     while (
         times.size() < leastRuns ||
         (total.getMilliseconds() < milliseconds && times.size() < kMostRuns)) {
-      Stopwatch watch;
-      if (std::optional<std::string> error = invocation.run(threads))
-        return makeError(*error);
-      times.push_back(watch.getMilliseconds());
+      if (llvm::Error error = time().moveInto(times.emplace_back()))
+        return error;
     }
     return llvm::Error::success();
   };

@@ -21,8 +21,8 @@ void Run::Slot::collect() const {
 }
 
 Run::Run(const Options &options, const mlir::tile::Compilation &compilation,
-         TileEntry code, OutputFiles &files)
-    : options(options), entry(compilation.entryPoints.front()), code(code),
+         Runner &runner, OutputFiles &files)
+    : options(options), entry(compilation.entryPoints.front()), runner(runner),
       gradients(compilation.gradients), files(files),
       argumentCount(entry.parameters.size()) {
   if (!gradients)
@@ -38,9 +38,7 @@ Error Run::bind(const tilert::Grid &grid) {
   arranged.reserve(slots.size());
   for (const Slot &slot : slots)
     arranged.push_back(slot.arranged);
-  std::optional<std::string> error =
-      invocation.bind(entry, code, arranged, grid);
-  return error ? makeError(*error) : Error::success();
+  return runner.bind(arranged, grid);
 }
 
 Error Run::prepare() {
@@ -65,8 +63,8 @@ Error Run::prepare() {
 }
 
 Error Run::finish(double compileMilliseconds) {
-  if (auto error = invocation.run(options.threads))
-    return makeError(*error);
+  if (Error error = runner.run())
+    return error;
   for (const Slot &slot : slots)
     slot.collect();
   for (auto [slot, stream] : saves)
@@ -76,7 +74,7 @@ Error Run::finish(double compileMilliseconds) {
   for (const Slot *slot : prints)
     printArray(llvm::outs(), slot->data);
   if (!options.bench)
-    for (const Array &result : invocation.getResults())
+    for (const Array &result : runner.getResults())
       printArray(llvm::outs(), {result});
   if (Error error = checkExpected())
     return error;
@@ -84,7 +82,7 @@ Error Run::finish(double compileMilliseconds) {
     return error;
   if (!options.bench)
     return Error::success();
-  return benchmark(llvm::outs(), invocation, options.threads,
+  return benchmark(llvm::outs(), [&] { return runner.time(); },
                    compileMilliseconds);
 }
 
@@ -265,12 +263,13 @@ Error Run::checkGradients() {
   auto run = [&]() -> Error {
     for (auto [i, original] : llvm::enumerate(originals))
       getArgument(i).arranged.copyFrom(original);
-    llvm::cantFail(bind({}));
-    if (auto error = invocation.run(options.threads))
-      return makeError(*error);
+    if (Error error = bind({}))
+      return error;
+    if (Error error = runner.run())
+      return error;
     for (size_t i = 0; i < argumentCount; ++i)
       getArgument(i).collect();
-    for (auto [copy, result] : llvm::zip(results, invocation.getResults()))
+    for (auto [copy, result] : llvm::zip(results, runner.getResults()))
       copy.copyFrom(result);
     return Error::success();
   };
@@ -278,7 +277,7 @@ Error Run::checkGradients() {
   const Slot *seed = slots.data() + firstArgument + argumentCount;
   for (int64_t i : *gradients->seeded)
     check.outputs.push_back({getArgument(i).data.array, seed++->data.array});
-  for (const Array &result : invocation.getResults()) {
+  for (const Array &result : runner.getResults()) {
     Expected<Array> copy = duplicate(result);
     if (!copy)
       return copy.takeError();

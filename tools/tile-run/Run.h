@@ -6,13 +6,14 @@
 #include "Options.h"
 #include "OutputFile.h"
 #include "Report.h"
+#include "Runner.h"
 
 namespace tilerun {
 
 class Run {
 public:
   Run(const Options &options, const mlir::tile::Compilation &compilation,
-      TileEntry code, OutputFiles &files);
+      Runner &runner, OutputFiles &files);
 
   /// All that can go wrong with the command line does so before the run.
   llvm::Error prepare();
@@ -49,7 +50,7 @@ private:
 
   const Options &options;
   const tilert::EntryPoint &entry;
-  TileEntry code;
+  Runner &runner;
   const std::optional<mlir::tile::GradientRequest> &gradients;
   OutputFiles &files;
   /// An entry point for gradients has the grid before the user's arguments, and
@@ -59,7 +60,6 @@ private:
   std::vector<Slot> slots;
   /// The arguments before the run, for --check-grad.
   std::vector<Array> originals;
-  tilert::Invocation invocation;
   std::vector<const Slot *> prints;
   std::vector<std::pair<const Slot *, llvm::raw_ostream *>> saves;
   std::vector<std::pair<size_t, Array>> expects;

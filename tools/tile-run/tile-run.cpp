@@ -1,7 +1,6 @@
 // Compiles a tile program and runs it on arrays from the command line.
 
 #include "Run.h"
-#include "TileDialect/Compiler/Executable.h"
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/InitLLVM.h"
@@ -19,7 +18,7 @@ using namespace tilerun;
 namespace {
 
 /// Prints its own diagnostics.
-mlir::FailureOr<Compilation> compileFile(const Options &options,
+mlir::FailureOr<Compilation> compileFile(const Options &options, const std::string &arch,
                                          const llvm::MemoryBuffer &file) {
   StringRef text = file.getBuffer();
   text.consume_front("\xEF\xBB\xBF"); // A byte-order mark.
@@ -36,12 +35,12 @@ mlir::FailureOr<Compilation> compileFile(const Options &options,
   if (!module)
     return mlir::failure();
   CompileOptions settings{
-      {options.arch, options.fastMath},
+      {arch, options.fastMath},
       {},
       options.emit,
       options.verifyEach,
       options.getGradients(
-          module->lookupSymbol<mlir::FunctionOpInterface>(options.entry))};
+          module->lookupSymbol<mlir::FunctionOpInterface>(options.entry)), options.threads};
   if (!options.emits() || options.entry.getNumOccurrences() ||
       !options.cotangents.empty())
     settings.entry = options.entry;
@@ -49,7 +48,7 @@ mlir::FailureOr<Compilation> compileFile(const Options &options,
 }
 
 Error useCompilation(const Options &options, const Compilation &compilation,
-                     const Stopwatch &compileTime) {
+                     Runner &runner, const Stopwatch &compileTime) {
   std::vector<std::string> inputs(options.arguments.begin(),
                                   options.arguments.end());
   inputs.push_back(options.file);
@@ -57,23 +56,20 @@ Error useCompilation(const Options &options, const Compilation &compilation,
        llvm::concat<const std::string>(options.expects, options.cotangents))
     inputs.emplace_back(text.split('=').second);
   OutputFiles files(inputs);
-  if (options.emits()) {
-    Expected<llvm::raw_ostream &> stream = files.open(options.output);
+  if (options.emits() || !options.savePTX.empty()) {
+    Expected<llvm::raw_ostream &> stream =
+        files.open(options.emits() ? options.output : options.savePTX);
     if (!stream)
       return stream.takeError();
-    *stream << compilation.output;
-    return files.commit();
+    *stream << (options.emits() ? compilation.output : compilation.ptx);
   }
+  if (options.emits())
+    return files.commit();
 
-  Expected<Executable> executable = Executable::load(compilation);
-  if (!executable)
-    return executable.takeError();
-  const tilert::EntryPoint &entry = compilation.entryPoints.front();
-  Expected<TileEntry> code = executable->lookup(entry);
-  if (!code)
-    return code.takeError();
+  if (Error error = runner.load(compilation))
+    return error;
   double compileMilliseconds = compileTime.getMilliseconds();
-  Run run(options, compilation, *code, files);
+  Run run(options, compilation, runner, files);
   if (Error error = run.prepare())
     return error;
   return run.finish(compileMilliseconds);
@@ -100,14 +96,17 @@ int main(int argc, char **argv) {
   cl::ParseCommandLineOptions(argc, argv, "Compiles and runs a tile program\n");
   if (Error error = options.check())
     return report(std::move(error));
+  Runner runner;
+  if (Error error = runner.open(options))
+    return report(std::move(error));
 
   Stopwatch compileTime;
   auto file = llvm::MemoryBuffer::getFileOrSTDIN(options.file);
   if (!file)
     return report(makeError("cannot read " + options.file + ": " +
                             file.getError().message()));
-  mlir::FailureOr<Compilation> compilation = compileFile(options, **file);
+  mlir::FailureOr<Compilation> compilation = compileFile(options, runner.getArch(), **file);
   if (mlir::failed(compilation))
     return 1;
-  return report(useCompilation(options, *compilation, compileTime));
+  return report(useCompilation(options, *compilation, runner, compileTime));
 }

@@ -14,6 +14,10 @@ def TileLowerHost : Pass<"tile-lower-host", "ModuleOp"> {
   let dependentDialects = ["TileDialect", "cf::ControlFlowDialect",
                            "func::FuncDialect", "LLVM::LLVMDialect",
                            "memref::MemRefDialect"];
+  let options = [
+    Option<"forGPU", "gpu", "bool", "false",
+           "Leave the scalars that kernels push to the GPU back end">
+  ];
 }
 
 def TileLowerAsserts : Pass<"tile-lower-asserts", "ModuleOp"> {
@@ -21,7 +25,8 @@ def TileLowerAsserts : Pass<"tile-lower-asserts", "ModuleOp"> {
   let description = [{
     A failed `cf.assert` hands its message and source location to the runtime
     and returns from the function, in place of aborting the process. Callers
-    then return too. It runs after `convert-scf-to-cf`.
+    then return too. On a GPU the thread writes the message's address to the
+    launch's status, and ends. It runs after `convert-scf-to-cf`.
   }];
   let dependentDialects = ["arith::ArithDialect", "cf::ControlFlowDialect",
                            "LLVM::LLVMDialect", "ub::UBDialect"];

@@ -4,6 +4,7 @@
 #define TILEDIALECT_COMPILER_EXECUTABLE_H
 
 #include "TileDialect/Compiler/Compiler.h"
+#include "TileDialect/Runtime/Cuda.h"
 
 namespace llvm::orc {
 class LLJIT;
@@ -18,6 +19,9 @@ public:
 
   /// The code stays valid for as long as the executable.
   llvm::Expected<TileEntry> lookup(const tilert::EntryPoint &entry) const;
+  /// The device code, which each call of a GPU's entry point needs.
+  llvm::Expected<tilert::cuda::Module>
+  loadOnto(const std::shared_ptr<tilert::cuda::Device> &device) const;
 
 private:
   std::shared_ptr<llvm::orc::LLJIT> jit;

@@ -14,6 +14,14 @@ struct CPUOptions {
   bool fastMath = false;
 };
 
+struct GPUOptions {
+  /// As `device::Target::get` takes it.
+  std::string arch = "sm_80";
+  bool fastMath = false;
+  /// Unless it is 0, the hint for the threads of every kernel.
+  int64_t threads = 0;
+};
+
 /// Checks, differentiates, guards, normalises and fuses. The result is tile IR
 /// for any target.
 void buildFrontEnd(OpPassManager &pm);
@@ -24,9 +32,18 @@ void buildCPUVectors(OpPassManager &pm, const CPUOptions &options);
 /// Lowers what is left to the LLVM dialect.
 void buildLLVMLowering(OpPassManager &pm);
 
+/// Decides where in a thread block each tile lives.
+void buildGPULayouts(OpPassManager &pm, const GPUOptions &options);
+/// Lowers host code, and turns kernels into the code of one thread.
+void buildGPUThreads(OpPassManager &pm, const GPUOptions &options);
+/// Lowers host code to the LLVM dialect, and device code to that and NVVM.
+void buildNVVMLowering(OpPassManager &pm);
+/// The host code of a GPU's module is for any processor of this machine's kind.
+std::string getGPUHostArch();
+
 /// The dialects of tile programs, and all that compiling them needs.
 void registerTileDialects(DialectRegistry &registry);
-/// The passes, and the pipeline `tile-to-llvm`.
+/// The passes, and the pipelines `tile-to-llvm` and `tile-to-nvvm`.
 void registerTilePasses();
 
 } // namespace mlir::tile

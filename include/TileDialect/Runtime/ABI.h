@@ -25,6 +25,10 @@ extern "C" {
 /* The symbol of a module's manifest, a string of JSON. */
 #define TILE_MANIFEST_SYMBOL "tile_manifest"
 
+/* In a module for a GPU: its PTX, as a string, and its array of TileKernel. */
+#define TILE_PTX_SYMBOL "tile_ptx"
+#define TILE_KERNELS_SYMBOL "tile_kernels"
+
 typedef void (*TileEntry)(int64_t *words);
 /* Runs the blocks from `begin` up to `end` of a flattened grid. */
 typedef void (*TileBlocks)(const int64_t *words, int64_t begin, int64_t end);
@@ -94,6 +98,54 @@ int32_t tileRtAreDisjoint(const int64_t *arrays, const int64_t *formats,
                           const char *names, int64_t count, int64_t written);
 void tileRtFill(const int64_t *array, const void *value, int64_t rank,
                 int64_t elementBytes);
+
+/* The rest is for modules for a GPU. Their entry points run on a stream, and
+ * the functions above then work on device memory. */
+
+/* The last of an array has an empty name. */
+typedef struct {
+  char name[56];
+  int32_t threads;
+  int32_t sharedBytes;
+  /* How many tapes each thread has. */
+  int32_t tapes;
+  int32_t canFail;
+} TileKernel;
+
+/* Where a kernel reports an error, in device memory. */
+typedef struct {
+  /* That of the launch that failed, or 0. Later launches do nothing. */
+  int64_t ticket;
+  /* The device address of a 32-bit length, which the text follows. */
+  int64_t message;
+} TileStatus;
+
+/* A kernel's one parameter is this, and then the words of its arguments. */
+typedef struct {
+  /* The device address of a TileStatus. */
+  int64_t status;
+  int64_t ticket;
+  /* Whether an earlier launch may have failed. */
+  int64_t isInDoubt;
+  /* The launch's part of the flattened grid. With tapes it has more blocks than
+   * there are thread blocks, which then take them in turn. */
+  int64_t firstBlock;
+  int64_t endBlock;
+  /* Their device address, and the 32-bit words that each has room for. */
+  int64_t tapes;
+  int64_t tapeWords;
+  int64_t grid[3];
+} TileLaunch;
+
+/* Launches a kernel, by its number. The caller sets the grid and the arguments,
+ * and the most words that a tape can take, or -1 if it does not know. */
+void tileRtLaunchKernel(int64_t kernel, TileLaunch *launch);
+/* The device address of one of the module's variables. */
+void *tileRtGlobal(const char *name);
+/* Copies from the device, once all earlier work has ended. */
+void tileRtRead(void *to, const void *from, int64_t bytes);
+/* Waits for earlier launches, if any of them can fail. */
+void tileRtSettle(void);
 
 #ifdef __cplusplus
 }

@@ -1,4 +1,4 @@
-// Strided arrays in host memory.
+// Strided arrays. The functions here that touch elements are for host memory.
 
 #ifndef TILEDIALECT_RUNTIME_ARRAY_H
 #define TILEDIALECT_RUNTIME_ARRAY_H

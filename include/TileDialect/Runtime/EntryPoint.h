@@ -10,6 +10,11 @@
 
 namespace tilert {
 
+namespace cuda {
+class Module;
+class Stream;
+} // namespace cuda
+
 struct Parameter {
   /// Says how `argument` fails to fit, if it does.
   std::optional<std::string> findMismatch(const Array &argument) const;
@@ -43,10 +48,16 @@ public:
                                   Grid grid = {1, 1, 1});
   /// Returns an error if the program fails. 0 threads means all cores.
   std::optional<std::string> run(int threads = 0);
+  /// The same for a GPU, where arrays are in device memory and scalars are not.
+  /// It waits for the stream only to read elements, or if a kernel can fail.
+  std::optional<std::string> run(const cuda::Module &module,
+                                 cuda::Stream &stream);
   /// The scalars that the last run returned; they belong to the invocation.
   std::span<const Array> getResults() const { return results; }
 
 private:
+  std::optional<std::string> run(struct Call &call);
+
   TileEntry code = nullptr;
   std::vector<int64_t> words;
   std::vector<Array> results;

@@ -1,0 +1,30 @@
+// The dialect that Dialect.td describes.
+
+#ifndef TILEDIALECT_GPU_DIALECT_H
+#define TILEDIALECT_GPU_DIALECT_H
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/IR/TensorEncoding.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+#include "TileDialect/GPU/Dialect.h.inc"
+#include "TileDialect/GPU/Enums.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "TileDialect/GPU/Attrs.h.inc"
+#define GET_OP_CLASSES
+#include "TileDialect/GPU/Ops.h.inc"
+
+namespace mlir::tile::device {
+
+/// A device function has these for the fields of its `TileKernel`.
+constexpr llvm::StringLiteral kThreadsAttrName = "tile_gpu.threads";
+constexpr llvm::StringLiteral kSharedBytesAttrName = "tile_gpu.shared_bytes";
+constexpr llvm::StringLiteral kTapesAttrName = "tile_gpu.tapes";
+constexpr llvm::StringLiteral kCanFailAttrName = "tile_gpu.can_fail";
+
+} // namespace mlir::tile::device
+
+#endif

@@ -1,0 +1,58 @@
+#include "TileDialect/Codegen/Machine.h"
+
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/TargetSelect.h"
+
+namespace mlir::tile {
+
+const llvm::Target *findBackEnd(const llvm::Triple &triple) {
+  [[maybe_unused]] static const bool initialized = [] {
+    llvm::InitializeAllTargetInfos();
+    llvm::InitializeAllTargets();
+    llvm::InitializeAllTargetMCs();
+    llvm::InitializeAllAsmPrinters();
+    return true;
+  }();
+  std::string error;
+  return llvm::TargetRegistry::lookupTarget(triple, error);
+}
+
+void runPasses(llvm::Module &module, llvm::TargetMachine &machine,
+               llvm::StringRef pipeline) {
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager cycles;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(&machine);
+  builder.registerLoopAnalyses(loops);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerCGSCCAnalyses(cycles);
+  builder.registerModuleAnalyses(modules);
+  builder.crossRegisterProxies(loops, functions, cycles, modules);
+  llvm::ModulePassManager passes;
+  llvm::cantFail(builder.parsePassPipeline(passes, pipeline));
+  passes.run(module, modules);
+}
+
+void cleanUp(llvm::Module &module, llvm::TargetMachine &machine) {
+  runPasses(module, machine,
+            "function(sroa,early-cse<memssa>,lower-expect,"
+            "instcombine<no-verify-fixpoint>,simplifycfg,"
+            "loop-mssa(loop-rotate,licm),gvn,"
+            "instcombine<no-verify-fixpoint>,simplifycfg,adce)");
+}
+
+std::string emitFile(llvm::Module &module, llvm::TargetMachine &machine,
+                     llvm::CodeGenFileType type) {
+  llvm::SmallString<0> buffer;
+  llvm::raw_svector_ostream os(buffer);
+  llvm::legacy::PassManager passes;
+  [[maybe_unused]] bool isUnable =
+      machine.addPassesToEmitFile(passes, os, nullptr, type);
+  assert(!isUnable);
+  passes.run(module);
+  return std::string(buffer);
+}
+
+} // namespace mlir::tile

@@ -1,0 +1,154 @@
+#include "Anchors.h"
+
+#include "TileDialect/Codegen/FFTPlan.h"
+
+namespace mlir::tile::device {
+
+static int countBits(Index bits) { return llvm::popcount<uint64_t>(bits); }
+
+/// Gives each remaining thread bit the lowest bit of the first group that has
+/// one left.
+static void deal(Layout &layout, int64_t threads, Coordinates groups) {
+  groups.push_back(0);
+  for (Index *group = groups.begin();
+       int64_t{1} << layout.threads.size() < threads;) {
+    if (*group == 0 && group != &groups.back())
+      ++group;
+    else
+      layout.threads.push_back(takeLowest(*group));
+  }
+}
+
+/// The bits of `axis` that number a thread's neighbouring elements. Vectors
+/// never leave threads idle, and they end where a row does.
+static Index getVectorBits(const Grid &grid, int64_t axis, Type element,
+                           int64_t threads) {
+  int64_t extent = grid.getShape()[axis];
+  int64_t width =
+      std::min({kVectorBytes / getByteSize(element), extent & -extent,
+                std::max<int64_t>((grid.getAllBits() + 1) / threads, 1)});
+  return grid.place(axis, width - 1);
+}
+
+int64_t getContiguousAxis(Value array, Type tile) {
+  ArrayRef<int64_t> shape = cast<ShapedType>(tile).getShape();
+  SmallVector<int64_t> all =
+      cast<MemRefType>(array.getType()).getStridesAndOffset().first;
+  ArrayRef<int64_t> strides = ArrayRef(all).take_back(shape.size());
+  int64_t best = std::ssize(shape) - 1;
+  for (int64_t axis = best; axis >= 0; --axis)
+    if (shape[axis] != 1 &&
+        (shape[best] == 1 || (strides[axis] == 1 && strides[best] != 1)))
+      best = axis;
+  return best;
+}
+
+Layout getBlockedLayout(Type tile, int64_t axis, int64_t threads) {
+  Layout layout(cast<ShapedType>(tile).getShape(), {});
+  Coordinates groups;
+  for (int64_t next : orderAxes(layout.getRank(), axis))
+    groups.push_back(layout.getBits(next));
+  if (axis >= 0)
+    groups[0] &=
+        ~getVectorBits(layout, axis, getElementTypeOrSelf(tile), threads);
+  deal(layout, threads, groups);
+  return layout;
+}
+
+bool isCoalesced(const Layout &layout, Type element, int64_t axis) {
+  constexpr int64_t kSectorBytes = 32;
+  if (axis < 0)
+    return true;
+  int64_t bytes = getByteSize(element);
+  int64_t run = layout.countNeighbours(axis, kVectorBytes / bytes);
+  while (run < layout.getShape()[axis] &&
+         llvm::is_contained(ArrayRef(layout.threads).take_front(kLaneBits),
+                            layout.place(axis, run)))
+    run *= 2;
+  return run * bytes >= kSectorBytes || run >= layout.getShape()[axis];
+}
+
+Layout getLaneLayout(ArrayRef<int64_t> shape, int64_t threads) {
+  Layout layout(shape, {});
+  deal(layout, threads, {layout.getBits(layout.getRank() - 1)});
+  return layout;
+}
+
+bool usesTensorCores(MatmulOp op) {
+  Type element = getElementTypeOrSelf(op.getA());
+  ArrayRef<int64_t> a = getShapeOf(op.getA()).take_back(2);
+  return isHalfType(element) && element == getElementTypeOrSelf(op.getB()) &&
+         op.getAccumulationType().isF32() && a[0] > 8 && a[1] >= 16 &&
+         op.getType().getShape().back() > 4;
+}
+
+Layout getMatmulLayout(MatmulOp op, int64_t threads) {
+  Layout layout(op.getType().getShape(), {});
+  int64_t m = layout.getRank() - 2;
+  int64_t n = m + 1;
+  Index rows = layout.getBits(m);
+  Index columns = layout.getBits(n);
+  Index batch = layout.getAllBits() & ~rows & ~columns;
+  // The bits that stay in a thread's registers, whatever the warps take.
+  Index keptRows = 0;
+  Index keptColumns = 0;
+  if (usesTensorCores(op)) {
+    layout.threads = {layout.place(n, 2), layout.place(n, 4), layout.place(m, 1),
+                      layout.place(m, 2), layout.place(m, 4)};
+    keptRows = layout.place(m, 8);
+    keptColumns = layout.place(n, 1);
+  } else {
+    // Eight lanes read one line of the second operand, and share the first.
+    keptColumns = getVectorBits(layout, n, op.getAccumulationType(), threads);
+    Index free = columns & ~keptColumns;
+    Index first = 0;
+    for (int i = 0; i < 3; ++i)
+      first |= takeLowest(free);
+    deal(layout, kWarpSize, {first, rows, free, batch});
+  }
+
+  // Warps share the batch, and then keep each thread's block square. Rows come
+  // first, so that reducing a row seldom needs other warps.
+  while (int64_t{1} << layout.threads.size() < threads) {
+    Index held = layout.getRegisterBits();
+    Index down = held & rows & ~keptRows;
+    Index across = held & columns & ~keptColumns;
+    bool takesRow = across == 0 || (down != 0 && countBits(held & rows) >=
+                                                     countBits(held & columns));
+    Index choice = takesRow ? down : across;
+    if (held & batch)
+      choice = held & batch;
+    layout.threads.push_back(takeLowest(choice));
+  }
+  return layout;
+}
+
+std::vector<int64_t> getRadices(FFTOp op, int64_t threads) {
+  return chooseRadices(
+      op.getLength(),
+      std::clamp<int64_t>(op.getType().getNumElements() / threads, 8, 16));
+}
+
+std::optional<Layout> getPassLayout(FFTOp op, int64_t radix, int64_t threads) {
+  if (!llvm::isPowerOf2_64(op.getType().getNumElements()))
+    return std::nullopt;
+  Layout layout(op.getType().getShape(), {});
+  int64_t length = op.getLength();
+  deal(layout, threads,
+       {layout.getAllBits() &
+        ~layout.place(op.getTransformAxis(), length - length / radix)});
+  return layout;
+}
+
+Layout getReducedLayout(const Layout &source, ArrayRef<int64_t> axes) {
+  Coordinates shape(source.getShape());
+  for (int64_t axis : axes)
+    shape[axis] = 1;
+  return source.map(shape, [&](Index index) {
+    for (int64_t axis : axes)
+      index &= ~source.getBits(axis);
+    return Grid(shape).join(source.split(index));
+  });
+}
+
+} // namespace mlir::tile::device

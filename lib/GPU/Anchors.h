@@ -1,0 +1,36 @@
+// The layouts that ops work best in, or need.
+
+#ifndef TILE_LIB_GPU_ANCHORS_H
+#define TILE_LIB_GPU_ANCHORS_H
+
+#include "Encodings.h"
+
+namespace mlir::tile::device {
+
+/// The axis of `tile` along which `array` is, or is likely to be, contiguous.
+int64_t getContiguousAxis(Value array, Type tile);
+
+/// Each thread has one vector along `axis`, and its neighbour the next.
+Layout getBlockedLayout(Type tile, int64_t axis, int64_t threads);
+/// Whether each access of a warp along `axis` uses whole sectors of memory.
+bool isCoalesced(const Layout &layout, Type element, int64_t axis);
+
+/// Thread t runs the lanes t, t + threads, ..., and has their whole vectors.
+Layout getLaneLayout(ArrayRef<int64_t> shape, int64_t threads);
+
+bool usesTensorCores(MatmulOp op);
+/// Of the result: the fragments of `mma.sync`, or a block for each thread.
+Layout getMatmulLayout(MatmulOp op, int64_t threads);
+
+/// The radix of each pass.
+std::vector<int64_t> getRadices(FFTOp op, int64_t threads);
+/// The layout in which a first or last pass has its points in registers. There
+/// is none if the tile has padding.
+std::optional<Layout> getPassLayout(FFTOp op, int64_t radix, int64_t threads);
+
+/// What is left of a layout once `axes` are reduced.
+Layout getReducedLayout(const Layout &source, ArrayRef<int64_t> axes);
+
+} // namespace mlir::tile::device
+
+#endif

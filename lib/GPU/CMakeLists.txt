@@ -1,0 +1,38 @@
+tile_library(TileGPU
+  AllocateShared.cpp
+  Anchors.cpp
+  AssignLayouts.cpp
+  Atomics.cpp
+  Convert.cpp
+  Dialect.cpp
+  Distribute.cpp
+  Encodings.cpp
+  FFT.cpp
+  InsertBarriers.cpp
+  KernelLowering.cpp
+  LaneVectors.cpp
+  Layout.cpp
+  LiveRanges.cpp
+  LowerHost.cpp
+  LowerMath.cpp
+  Matmul.cpp
+  PassDetail.cpp
+  Reduce.cpp
+  Serialize.cpp
+  StageOperands.cpp
+  Tapes.cpp
+  Target.cpp
+  ThreadEmitter.cpp
+  Threads.cpp
+  TileOps.cpp
+  ToNVVM.cpp
+  WidenSums.cpp
+  Window.cpp
+  LINK TileAnalysis TileCodegen
+)
+
+set(TILE_CUDA_HOME /usr/local/cuda CACHE PATH
+    "The CUDA toolkit whose libdevice is used when CUDA_HOME is not set; it need not exist")
+set_source_files_properties(Serialize.cpp PROPERTIES
+  COMPILE_DEFINITIONS TILE_LIBDEVICE="${TILE_CUDA_HOME}/nvvm/libdevice/libdevice.10.bc"
+  SKIP_PRECOMPILE_HEADERS ON)

@@ -1,0 +1,111 @@
+#include "Encodings.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+namespace mlir::tile::device {
+
+bool isShared(Type type) {
+  auto tile = dyn_cast<RankedTensorType>(type);
+  return tile && isa_and_present<SharedAttr>(tile.getEncoding());
+}
+
+Layout getLayout(Type type) {
+  auto tile = cast<RankedTensorType>(type);
+  auto encoding = cast<LayoutAttr>(tile.getEncoding());
+  Layout layout(tile.getShape(), encoding.getLanes());
+  llvm::append_range(layout.threads, encoding.getWarps());
+  return layout;
+}
+
+RankedTensorType withLayout(Type type, const Layout &layout) {
+  ArrayRef<Index> threads = layout.threads;
+  return cast<RankedTensorType>(type).cloneWithEncoding(
+      LayoutAttr::get(type.getContext(), threads.take_front(kLaneBits),
+                      threads.drop_front(kLaneBits)));
+}
+
+SharedLayout::SharedLayout(Type type)
+    : SharedLayout(cast<ShapedType>(type).getShape(), getElementTypeOrSelf(type),
+                   cast<SharedAttr>(cast<RankedTensorType>(type).getEncoding())
+                       .getOrder()) {}
+
+SharedLayout::SharedLayout(ArrayRef<int64_t> shape, Type element,
+                           ArrayRef<int64_t> order, bool padsRows)
+    : shape(shape), element(element), strides(shape.size()),
+      axis(order.empty() ? -1 : order.front()) {
+  int64_t perVector = kVectorBytes / getByteSize(element);
+  int64_t count = 1;
+  for (int64_t next : order) {
+    strides[next] = count;
+    count *= shape[next];
+    if (next != axis)
+      continue;
+    width = std::min<int64_t>(perVector, padsRows ? llvm::PowerOf2Ceil(count)
+                                                  : count & -count);
+    count = llvm::alignTo(count, width);
+    if (padsRows && count % (2 * perVector) == 0 &&
+        ShapedType::getNumElements(shape) != shape[axis])
+      count += perVector;
+  }
+  bytes = count * getByteSize(element);
+}
+
+Coordinates orderAxes(int64_t rank, int64_t first) {
+  Coordinates order;
+  for (int64_t axis : llvm::reverse(llvm::seq(rank)))
+    order.insert(axis == first ? order.begin() : order.end(), axis);
+  return order;
+}
+
+RankedTensorType withSharedOrder(Type type, ArrayRef<int64_t> order) {
+  return cast<RankedTensorType>(type).cloneWithEncoding(
+      SharedAttr::get(type.getContext(), order));
+}
+
+bool isSharedOperand(OpOperand &use) {
+  Operation *op = use.getOwner();
+  return use.getOperandNumber() < (isa<MatmulOp>(op) ? 2 : 1) &&
+         isa<MatmulOp, SliceOp, UpdateOp, ExtractOp>(op);
+}
+
+/// Two shapes with the same result here give each element the same index.
+static Coordinates mergeUnpaddedAxes(ArrayRef<int64_t> shape) {
+  Coordinates merged{1};
+  for (int64_t extent : shape) {
+    if (llvm::isPowerOf2_64(extent) || merged.back() == 1)
+      merged.back() *= extent;
+    else
+      merged.push_back(extent);
+  }
+  return merged;
+}
+
+std::function<Index(Index)> getSourceMap(Operation *op) {
+  if (!isa<BroadcastOp, TransposeOp, ReshapeOp>(op) ||
+      !isTile(op->getOperand(0)))
+    return nullptr;
+  Grid source(getShapeOf(op->getOperand(0)));
+  Grid result(getShapeOf(op->getResult(0)));
+  if (auto transpose = dyn_cast<TransposeOp>(op))
+    return [=, inverse = invertPermutationVector(transpose.getPermutation())](
+               Index index) {
+      return source.join(
+          applyPermutation(ArrayRef<int64_t>(result.split(index)), inverse));
+    };
+  if (isa<BroadcastOp>(op))
+    return [=](Index index) {
+      Index kept = 0;
+      for (auto [axis, extent] : llvm::enumerate(source.getShape()))
+        if (extent != 1)
+          kept |= source.place(
+              axis, result.getCoordinate(index, axis + result.getRank() -
+                                                    source.getRank()));
+      return kept;
+    };
+  if (mergeUnpaddedAxes(source.getShape()) !=
+      mergeUnpaddedAxes(result.getShape()))
+    return nullptr;
+  return std::identity();
+}
+
+} // namespace mlir::tile::device

@@ -1,0 +1,86 @@
+// Walks a kernel, and writes what one thread does for each op.
+
+#ifndef TILE_LIB_GPU_KERNELLOWERING_H
+#define TILE_LIB_GPU_KERNELLOWERING_H
+
+#include "Generators.h"
+#include "Tapes.h"
+#include "TileDialect/Analysis/Accesses.h"
+
+namespace mlir::tile::device {
+
+/// Where the block is in the grid, as i64.
+struct Position {
+  std::array<Expr, 3> ids;
+  std::array<Expr, 3> extents;
+};
+
+/// Each value of the kernel becomes a list of parts: the registers of a tile,
+/// the elements of a vector, the buffer of a shared tile, or just itself. All
+/// threads compute the scalars outside of maps and lanes, so they take the same
+/// branches.
+class KernelLowering {
+public:
+  /// `tapes` is null if the kernel has none.
+  KernelLowering(ThreadEmitter &e, KernelOp kernel, const Position &position,
+                 Tapes *tapes)
+      : e(e), accesses(kernel), position(position), tapes(tapes) {}
+
+  /// Returns the parts of all that the block yields. `arguments` has those of
+  /// all its arguments.
+  Values emit(Block &block, ValueRange arguments);
+
+private:
+  Values getParts(ValueRange values) const;
+  Value getScalar(Value value) const {
+    return value ? parts.at(value).front() : Value();
+  }
+  /// Shares `all` out among `values`.
+  void setParts(ValueRange values, ValueRange all);
+  SmallVector<Type> getPartTypes(TypeRange types) const;
+  Values getZeros(TypeRange types);
+
+  // KernelLowering.cpp: control flow and scalars.
+  void emit(Operation *op);
+  void emitControlFlow(Operation *op);
+  void emitPlain(Operation *op);
+  /// A load, store or atomic of one element, by this thread.
+  Value emitScalarAccess(Operation *op);
+  /// The same, for the whole block.
+  Value emitUniformAccess(Operation *op);
+  void emitSimt(SimtOp op);
+  Values emitLane(SimtOp op, const Expr &round, const Expr &isActive,
+                  ValueRange inputs);
+
+  // TileOps.cpp.
+  Tile getTile(Value tile) const;
+  Tile getTile(Value tile, const Layout &layout) {
+    return emitConversion(e, getTile(tile), layout);
+  }
+  SharedTile getShared(Value tile);
+  void setTile(Value result, const Tile &tile);
+  SmallVector<Expr> getOffsets(ValueRange offsets);
+  /// Returns false if `op` is none of the ops that compute with tiles.
+  bool emitTileOp(Operation *op);
+  void emitLoad(LoadOp op);
+  void emitRearrangement(Operation *op);
+  void emitConstant(arith::ConstantOp op);
+  void emitMap(MapOp op);
+  void emitReduce(ReduceOp op);
+  void emitProduct(MatmulOp op);
+  Tile emitSlice(Value source, ValueRange offsets, Value pad,
+                 const Layout &layout);
+  void emitUpdate(UpdateOp op);
+
+  ThreadEmitter &e;
+  Accesses accesses;
+  Position position;
+  Tapes *tapes;
+  DenseMap<Value, Values> parts;
+  /// Inside `tile.simt`: which of this thread's lanes is running.
+  std::optional<Expr> round;
+};
+
+} // namespace mlir::tile::device
+
+#endif

@@ -1,0 +1,155 @@
+// Devices, and the modules on them.
+
+#include "Driver.h"
+
+#include <dlfcn.h>
+
+#include <array>
+#include <bit>
+
+namespace tilert::cuda {
+
+static void *load(const Driver &driver, const char *ptx) {
+  std::array<char, 4096> log{};
+  // CU_JIT_ERROR_LOG_BUFFER, and its size.
+  std::array options{5, 6};
+  std::array<void *, 2> values{log.data(),
+                               std::bit_cast<void *>(log.size() - 1)};
+  void *module = nullptr;
+  try {
+    driver.loadModule(&module, ptx, options.size(), options.data(),
+                      values.data());
+  } catch (const Error &error) {
+    throw Error(error.what() + std::string(log[0] ? "\n" : "") + log.data());
+  }
+  return module;
+}
+
+static constexpr const char *kDriverLibrary = "libcuda.so.1";
+
+int Device::count() {
+  int count = 0;
+  Driver::get(kDriverLibrary).countDevices(&count);
+  return count;
+}
+
+std::shared_ptr<Device> Device::open(int ordinal) {
+  if (int devices = count(); ordinal < 0 || ordinal >= devices)
+    throw Error("there is no GPU number " + std::to_string(ordinal) +
+                "; CUDA has " + std::to_string(devices) + ", counted from 0");
+  return open(Driver::get(kDriverLibrary), ordinal);
+}
+
+std::shared_ptr<Device>
+Device::openEmulator(const TileEmulatorSettings &settings) {
+  // It is installed beside this library.
+  const Driver &driver = Driver::get("libTileEmulator.so");
+  reinterpret_cast<decltype(&tileEmulatorConfigure)>(
+      dlsym(driver.library, "tileEmulatorConfigure"))(&settings);
+  return open(driver, 0);
+}
+
+std::shared_ptr<Device> Device::open(const Driver &driver, int ordinal) {
+  std::shared_ptr<Device> device(new Device(driver));
+  driver.getDevice(&device->number, ordinal);
+  std::array<char, 256> name{};
+  driver.getName(name.data(), name.size() - 1, device->number);
+  device->name = name.data();
+  auto get = [&](int attribute) {
+    int value = 0;
+    driver.getAttribute(&value, attribute, device->number);
+    return value;
+  };
+  device->architecture = 10 * get(/*COMPUTE_CAPABILITY_MAJOR*/ 75) +
+                         get(/*COMPUTE_CAPABILITY_MINOR*/ 76);
+  if (device->architecture < 80)
+    throw Error(device->name + " is sm_" +
+                std::to_string(device->architecture) +
+                ", but tile needs sm_80 or later");
+  device->multiprocessors = get(/*MULTIPROCESSOR_COUNT*/ 16);
+  size_t bytes = 0;
+  driver.getMemoryBytes(&bytes, device->number);
+  device->memoryBytes = static_cast<int64_t>(bytes);
+
+  driver.retainContext(&device->context, device->number);
+  PoolProperties properties{.device = device->number};
+  device->use().createPool(&device->pool, &properties);
+  device->setReleaseThreshold(bytes / 4);
+  device->copyModule = load(driver, kCopyPTX);
+  driver.getFunction(&device->copyKernel, device->copyModule, "tile_copy");
+  return device;
+}
+
+Device::~Device() {
+  // After a fault all of these fail but the last, and nobody is left to tell.
+  auto attempt = [&](void *object, auto destroy) {
+    try {
+      if (object)
+        destroy();
+    } catch (const Error &) { // NOLINT(bugprone-empty-catch)
+    }
+  };
+  attempt(copyModule, [&] { use().unloadModule(copyModule); });
+  attempt(pool, [&] { use().destroyPool(pool); });
+  attempt(context, [&] { driver.releaseContext(number); });
+}
+
+const Driver &Device::use() const {
+  driver.setContext(context);
+  return driver;
+}
+
+Handle Device::own(void *object,
+                   std::function<void(const Driver &, void *)> destroy) {
+  return {object, [device = shared_from_this(),
+                   destroy = std::move(destroy)](void *owned) {
+            try {
+              destroy(device->use(), owned);
+            } catch (const Error &error) {
+              std::scoped_lock lock(device->mutex);
+              device->deferredError = error.what();
+            }
+          }};
+}
+
+void Device::setReleaseThreshold(uint64_t bytes) {
+  use().setPoolAttribute(pool, /*RELEASE_THRESHOLD*/ 4, &bytes);
+}
+
+std::shared_ptr<std::byte> Device::allocatePinned(int64_t bytes) {
+  void *memory = nullptr;
+  if (!use().allocatePinned.ifMemoryAllows(&memory,
+                                           std::max<int64_t>(bytes, 1)))
+    return nullptr;
+  return std::static_pointer_cast<std::byte>(own(
+      memory, [](const Driver &api, void *owned) { api.freePinned(owned); }));
+}
+
+Module::Module(const std::shared_ptr<Device> &device, const char *ptx,
+               const TileKernel *table)
+    : device(device) {
+  const Driver &driver = device->use();
+  handle = device->own(load(driver, ptx), [](const Driver &api, void *module) {
+    api.unloadModule(module);
+  });
+  // All are looked up now, since a capture does not allow loading them.
+  for (; table->name[0] != '\0'; ++table) {
+    void *function = nullptr;
+    driver.getFunction(&function, handle.get(), table->name);
+    driver.setFunctionAttribute(function, /*MAX_DYNAMIC_SHARED_SIZE_BYTES*/ 8,
+                                table->sharedBytes);
+    int resident = 0;
+    driver.countResidentBlocks(&resident, function, table->threads,
+                               table->sharedBytes);
+    kernels.push_back({*table, function,
+                       int64_t{std::max(resident, 1)} * device->multiprocessors});
+  }
+}
+
+void *Module::findGlobal(const char *name) const {
+  void *address = nullptr;
+  device->use().getGlobal(&address, nullptr, handle.get(), name);
+  return address;
+}
+
+} // namespace tilert::cuda
