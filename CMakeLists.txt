@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(TileDialect VERSION 0.2.0 LANGUAGES C CXX)
+project(TileDialect VERSION 0.3.0 LANGUAGES C CXX)
 
 option(TILE_BUILD_TESTS "Build the tests (needs lit, FileCheck, GoogleTest and NumPy)"
        ${PROJECT_IS_TOP_LEVEL})
@@ -34,4 +34,5 @@ add_subdirectory(tools)
 if(TILE_BUILD_TESTS)
   enable_testing()
   add_subdirectory(test)
+  include(cmake/GPUBundle.cmake)
 endif()

@@ -7,7 +7,7 @@ PACKAGES += libsleef3
 endif
 VENV = build/venv
 
-.PHONY: build demo test test-foreign-ptx lint format docs bench bench-threads bench-training packages clean
+.PHONY: build demo test test-gpu-matrix test-foreign-ptx gpu-bundle lint format docs bench bench-threads bench-training packages clean
 .NOTPARALLEL:
 
 build: packages $(VENV)/cuda
@@ -19,6 +19,22 @@ demo: build
 
 test: build
 	ctest --preset default
+
+test-gpu-matrix: build
+	ctest --preset default -C Matrix -R matrix
+
+# For a machine with a GPU, NumPy and this version of Python.
+BUNDLE_PYTHON = 3.12
+gpu-bundle: build
+	@scripts/install-packages xz-utils
+	cmake --build --preset default --target tile-run-static tile-opt-static
+	rm -rf build/tile-gpu
+	cmake --install build --component GPUBundle --prefix build/tile-gpu --strip
+	$(VENV)/bin/pip install --quiet --no-compile --only-binary :all: --constraint requirements.txt \
+	    --python-version $(BUNDLE_PYTHON) --target build/tile-gpu/python ml_dtypes pytest-xdist
+	rm -rf build/tile-gpu/python/numpy*
+	XZ_OPT=-9 tar -C build -cJf build/tile-gpu.tar.xz tile-gpu
+	@du -h build/tile-gpu.tar.xz
 
 # Needs nvcc on the PATH.
 test-foreign-ptx: build build/foreign/venv/installed

@@ -12,6 +12,7 @@ PASS_GROUPS = {
     "Transforms": "For any target",
     "Codegen": "Host code",
     "CPU": "The CPU back end",
+    "GPU": "The GPU back end",
 }
 
 
@@ -25,8 +26,8 @@ def make_pages(generated: Path) -> dict[str, str]:
     )
     passes = (
         "# Passes\n\nEach pass runs alone in `tile-opt`. [The architecture](architecture.md) gives"
-        " their order.\n`--tile-to-llvm` runs them all, and takes the options `arch` and"
-        " `fast-math`."
+        " their order.\n`--tile-to-llvm` runs those for a CPU, and takes the options `arch` and"
+        " `fast-math`. `--tile-to-nvvm`\nruns those for [a GPU](gpu.md), and also takes `threads`."
     )
     for group, title in PASS_GROUPS.items():
         passes += f"\n\n## {title}\n\n{read(generated / group / 'Passes.md')}"

@@ -5,9 +5,17 @@ find_program(TILE_LIT NAMES lit llvm-lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 add_test(NAME lit COMMAND ${TILE_LIT} -sv --no-progress-bar ${CMAKE_CURRENT_BINARY_DIR})
 
-add_executable(tile-unit-tests Unit/FFTPlanTest.cpp Unit/RuntimeTest.cpp Unit/NpyTest.cpp)
-target_link_libraries(tile-unit-tests PRIVATE TileCodegen TileRunSupport GTest::gmock_main)
+add_executable(tile-unit-tests
+  Unit/FFTPlanTest.cpp Unit/LayoutTest.cpp Unit/NpyTest.cpp Unit/RuntimeTest.cpp)
+target_include_directories(tile-unit-tests PRIVATE ${PROJECT_SOURCE_DIR}/lib)
+target_link_libraries(tile-unit-tests PRIVATE TileGPU TileRunSupport GTest::gmock_main)
 add_test(NAME unit COMMAND tile-unit-tests --gtest_brief=1)
+
+# Apart from the others, since it also runs on machines with no MLIR.
+add_executable(tile-cuda-tests Unit/CudaTest.cpp)
+target_link_libraries(tile-cuda-tests PRIVATE TileRuntime GTest::gmock_main)
+add_dependencies(tile-cuda-tests TileEmulator)
+add_test(NAME cuda-runtime COMMAND tile-cuda-tests --gtest_brief=1)
 
 add_test(NAME reference
          COMMAND Python3::Interpreter ${PROJECT_SOURCE_DIR}/scripts/reference.py
@@ -32,3 +40,18 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_execution_test(execution-avx2 --arch x86-64-v3 --every 3)
   add_execution_test(execution-sse --arch x86-64 --every 7)
 endif()
+
+# The same tests as a GPU's code. `ctest -C Matrix -R matrix` runs all of them.
+set(emulated --target cuda-emulator --ptxas ${TILE_CUDA_HOME}/bin/ptxas)
+add_execution_test(execution-gpu ${emulated} -m gpu_only)
+add_execution_test(execution-sm80 ${emulated} --arch sm_80 --every 7)
+add_execution_test(execution-sm90 ${emulated} --arch sm_90 --every 7 --first 3 --emulator-seed 1)
+add_execution_test(matrix-sm80 ${emulated} --arch sm_80 --emulator-seed 3 CONFIGURATIONS Matrix)
+add_execution_test(matrix-sm90 ${emulated} --arch sm_90 --emulator-seed 2 CONFIGURATIONS Matrix)
+foreach(threads 32 64 128 256)
+  set(block ${emulated} --threads ${threads} --emulator-seed ${threads})
+  math(EXPR first "${threads} % 5")
+  add_execution_test(execution-threads${threads} ${block} --every 53 --first ${first})
+  add_execution_test(matrix-threads${threads} ${block} --every 5 --first ${first}
+                     CONFIGURATIONS Matrix)
+endforeach()

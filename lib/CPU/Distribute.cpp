@@ -246,8 +246,7 @@ static void lowerAtomic(memref::AtomicRMWOp op) {
   Emitter e(op);
   cpu::emitLocked(e, [&] {
     Value old = memref::LoadOp::create(e, op.getMemref(), op.getIndices());
-    memref::StoreOp::create(e,
-                            combineAtomically(e, op, old, op.getValue()),
+    memref::StoreOp::create(e, combineAtomically(e, op, old, op.getValue()),
                             op.getMemref(), op.getIndices());
     op.replaceAllUsesWith(old);
   });

@@ -56,8 +56,7 @@ private:
     Expr x = e(operands[0]);
     if (target.hasFMA && function == "exp")
       return *emitExp(x);
-    if (!target.hasFMA || !isF32 ||
-        (function != "sin" && function != "cos"))
+    if (!target.hasFMA || !isF32 || (function != "sin" && function != "cos"))
       return callVector(function, operands);
     // Past this, three parts of pi no longer give enough bits.
     Expr isFar = e.make<math::AbsFOp>(*x) > 0x1p16;

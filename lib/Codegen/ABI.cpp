@@ -193,8 +193,8 @@ static DenseElementsAttr flatten(DenseElementsAttr dense) {
   if (part.isIntOrIndex()) {
     unsigned bits = 8 * getByteSize(part);
     part = IntegerType::get(dense.getContext(), bits);
-    dense = dense.mapValues(part,
-                            [&](const APInt &value) { return value.zext(bits); });
+    dense = dense.mapValues(
+        part, [&](const APInt &value) { return value.zext(bits); });
   }
   int64_t bytes = dense.getNumElements() * getByteSize(dense.getElementType());
   SmallVector<char> all;

@@ -6,12 +6,25 @@
 
 namespace mlir::tile {
 
+static constexpr bool isUsed(std::string_view name) {
+  return name == "AArch64" || name == "NVPTX" || name == "X86";
+}
+
 const llvm::Target *findBackEnd(const llvm::Triple &triple) {
   [[maybe_unused]] static const bool initialized = [] {
-    llvm::InitializeAllTargetInfos();
-    llvm::InitializeAllTargets();
-    llvm::InitializeAllTargetMCs();
-    llvm::InitializeAllAsmPrinters();
+  // Only those that can be asked for, so that a static build leaves out the
+  // rest.
+#define LLVM_TARGET(Name)                                                      \
+  if constexpr (isUsed(#Name)) {                                               \
+    LLVMInitialize##Name##TargetInfo();                                        \
+    LLVMInitialize##Name##Target();                                            \
+    LLVMInitialize##Name##TargetMC();                                          \
+  }
+#include "llvm/Config/Targets.def"
+#define LLVM_ASM_PRINTER(Name)                                                 \
+  if constexpr (isUsed(#Name))                                                 \
+    LLVMInitialize##Name##AsmPrinter();
+#include "llvm/Config/AsmPrinters.def"
     return true;
   }();
   std::string error;

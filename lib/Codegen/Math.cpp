@@ -28,7 +28,8 @@ static Expr widenHalf(Emitter &e, const Expr &x) {
 
 /// Rounds f32 or f64 to f16 or bf16, once. LLVM would call a function for each
 /// lane, or use an instruction that flushes subnormals.
-static Expr roundToHalf(Emitter &e, const MathOptions &options, Expr x, Type half) {
+static Expr roundToHalf(Emitter &e, const MathOptions &options, Expr x,
+                        Type half) {
   Type i32 = e.getI32Type();
   if (getElementTypeOrSelf(*x).isF64()) {
     // Rounding to odd on the way keeps what the second rounding needs.
@@ -60,7 +61,10 @@ static Expr emitIntegerPower(Emitter &e, const Expr &base, const Expr &power) {
       state,
       [&](ValueRange now) {
         Expr goesOn = !equal(e(now[2]), 0);
-        return isa<VectorType>(goesOn.getType()) ? e.make<vector::ReductionOp>(vector::CombiningKind::OR, *goesOn) : goesOn;
+        return isa<VectorType>(goesOn.getType())
+                   ? e.make<vector::ReductionOp>(vector::CombiningKind::OR,
+                                                 *goesOn)
+                   : goesOn;
       },
       [&](ValueRange now) {
         Expr product = e(now[0]);
@@ -96,7 +100,8 @@ static void replaceBF16WithBits(Operation *module) {
 namespace {
 class MathLowering {
 public:
-  MathLowering(Emitter &e, const MathOptions &options) : e(e), options(options) {}
+  MathLowering(Emitter &e, const MathOptions &options)
+      : e(e), options(options) {}
 
   /// Replaces `op` if it needs it, and returns its results.
   Values lower(Operation *op) {
@@ -123,10 +128,11 @@ private:
     if (!isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp>(op))
       return;
     Flags loose = Flags::reassoc | Flags::arcp | Flags::nsz;
-    op->setAttr(cast<arith::ArithFastMathInterface>(op).getFastMathAttrName(),
-                arith::FastMathFlagsAttr::get(
-                    op->getContext(),
-                    Flags::contract | (options.fastMath ? loose : Flags::none)));
+    op->setAttr(
+        cast<arith::ArithFastMathInterface>(op).getFastMathAttrName(),
+        arith::FastMathFlagsAttr::get(
+            op->getContext(),
+            Flags::contract | (options.fastMath ? loose : Flags::none)));
   }
 
   Values computeInWiderType(Operation *op) {
@@ -222,8 +228,8 @@ StringRef getLibraryName(Operation *op) {
 }
 
 void lowerMath(Operation *module, const MathOptions &options) {
-  for (auto function : llvm::to_vector(
-           module->getRegion(0).getOps<FunctionOpInterface>())) {
+  for (auto function :
+       llvm::to_vector(module->getRegion(0).getOps<FunctionOpInterface>())) {
     SmallVector<Operation *> ops;
     function.walk([&](Operation *op) {
       if (isa_and_present<arith::ArithDialect, math::MathDialect>(

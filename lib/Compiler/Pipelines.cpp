@@ -16,6 +16,7 @@
 #include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"
 #include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
 #include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
+#include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
 #include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
@@ -28,9 +29,8 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
-#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
-#include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
 #include "mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Transforms/Passes.h"
 #include "llvm/TargetParser/Host.h"
@@ -102,10 +102,10 @@ void buildLLVMLowering(OpPassManager &pm) {
 }
 
 void registerTileDialects(DialectRegistry &registry) {
-  registry
-      .insert<TileDialect, arith::ArithDialect, cf::ControlFlowDialect,
-              complex::ComplexDialect, func::FuncDialect, math::MathDialect,
-              memref::MemRefDialect, scf::SCFDialect, vector::VectorDialect, device::TileGPUDialect>();
+  registry.insert<TileDialect, arith::ArithDialect, cf::ControlFlowDialect,
+                  complex::ComplexDialect, func::FuncDialect, math::MathDialect,
+                  memref::MemRefDialect, scf::SCFDialect, vector::VectorDialect,
+                  device::TileGPUDialect>();
   registerDerivativeRules(registry);
   arith::registerConvertArithToLLVMInterface(registry);
   cf::registerConvertControlFlowToLLVMInterface(registry);
@@ -135,8 +135,8 @@ struct ToNVVMOptions : PassPipelineOptions<ToNVVMOptions> {
                            llvm::cl::init("sm_80")};
   Option<bool> fastMath{*this, "fast-math",
                         llvm::cl::desc("Allow looser floating-point results")};
-  Option<int64_t> threads{*this, "threads",
-                          llvm::cl::desc("The hint for the threads of a block")};
+  Option<int64_t> threads{
+      *this, "threads", llvm::cl::desc("The hint for the threads of a block")};
 };
 } // namespace
 

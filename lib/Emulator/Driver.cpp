@@ -131,7 +131,8 @@ Status setContext(Driver *context) {
 }
 
 Status loadModule(Module **module, const char *ptx) {
-  return withDevice(InvalidPtx, [&](Device &device) { *module = &device.load(ptx); });
+  return withDevice(InvalidPtx,
+                    [&](Device &device) { *module = &device.load(ptx); });
 }
 
 /// The options are ignored: cuGetErrorString has what their log would.
@@ -192,11 +193,10 @@ Status launchKernel(LoadedKernel *kernel, unsigned gridX, unsigned gridY,
     if (extra)
       fail("the `extra` options are not supported");
     Device &device = context.device;
-    context.enqueue(stream,
-                    [launch = device.prepare(
-                         device.find(kernel), {gridX, gridY, gridZ},
-                         {blockX, blockY, blockZ}, sharedBytes,
-                         arguments)]() mutable { run(launch); });
+    context.enqueue(stream, [launch = device.prepare(
+                                 device.find(kernel), {gridX, gridY, gridZ},
+                                 {blockX, blockY, blockZ}, sharedBytes,
+                                 arguments)]() mutable { run(launch); });
   });
 }
 

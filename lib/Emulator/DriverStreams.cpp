@@ -87,8 +87,8 @@ static Status finishEvent(Event *event) {
 
 static Status waitForEvent(Stream *stream, Event *event, unsigned) {
   return inContext(InvalidHandle, [&](Context &context) {
-    context.enqueue(
-        stream, [place = *context.events.find(event)] { place.finish(); });
+    context.enqueue(stream,
+                    [place = *context.events.find(event)] { place.finish(); });
   });
 }
 

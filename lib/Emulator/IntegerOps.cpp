@@ -72,6 +72,16 @@ static void decodeUnary(Decoder &d) {
   });
 }
 
+static void decodeExtreme(Decoder &d) {
+  Type type = d.takeType();
+  d.define({type, type}, [=, isMax = d.getOpcode() == "max",
+                          clamps = d.take("relu")](Word a, Word b) {
+    auto [low, high] = std::minmax({getValue(type, a), getValue(type, b)});
+    Wide result = isMax ? high : low;
+    return static_cast<Word>(clamps ? std::max<Wide>(result, 0) : result);
+  });
+}
+
 static void decodeShift(Decoder &d) {
   Type type = d.takeType();
   d.define({type, kU32},
@@ -175,8 +185,8 @@ const Opcodes &getIntegerOpcodes() {
       {"madc", decodeSum},
       {"div", decodeBinary<[](Wide a, Wide b) { return b == 0 ? -1 : a / b; }>},
       {"rem", decodeBinary<[](Wide a, Wide b) { return b == 0 ? -1 : a % b; }>},
-      {"min", decodeBinary<[](Wide a, Wide b) { return std::min(a, b); }>},
-      {"max", decodeBinary<[](Wide a, Wide b) { return std::max(a, b); }>},
+      {"min", decodeExtreme},
+      {"max", decodeExtreme},
       {"and", decodeBinary<[](Wide a, Wide b) { return a & b; }>},
       {"or", decodeBinary<[](Wide a, Wide b) { return a | b; }>},
       {"xor", decodeBinary<[](Wide a, Wide b) { return a ^ b; }>},

@@ -27,8 +27,8 @@ static int64_t placeFirstFit(ArrayRef<Tenant> tenants, ArrayRef<size_t> order,
             offset,
             llvm::alignTo(offsets[other] + tenants[other].bytes, kAlignment));
     offsets[i] = offset;
-    placed.insert(std::ranges::upper_bound(placed, offset, {},
-                                           [&](size_t j) { return offsets[j]; }),
+    placed.insert(std::ranges::upper_bound(
+                      placed, offset, {}, [&](size_t j) { return offsets[j]; }),
                   i);
     total = std::max(total, offset + tenants[i].bytes);
   }

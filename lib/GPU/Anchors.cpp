@@ -93,8 +93,9 @@ Layout getMatmulLayout(MatmulOp op, int64_t threads) {
   Index keptRows = 0;
   Index keptColumns = 0;
   if (usesTensorCores(op)) {
-    layout.threads = {layout.place(n, 2), layout.place(n, 4), layout.place(m, 1),
-                      layout.place(m, 2), layout.place(m, 4)};
+    layout.threads = {layout.place(n, 2), layout.place(n, 4),
+                      layout.place(m, 1), layout.place(m, 2),
+                      layout.place(m, 4)};
     keptRows = layout.place(m, 8);
     keptColumns = layout.place(n, 1);
   } else {

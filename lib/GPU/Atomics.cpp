@@ -24,12 +24,14 @@ static std::optional<LLVM::AtomicBinOp> findInstruction(Kind kind, Type type) {
 Value emitAtomic(ThreadEmitter &e, Kind kind, Value address, Value operand) {
   Type type = operand.getType();
   if (std::optional<LLVM::AtomicBinOp> op = findInstruction(kind, type))
-    return LLVM::AtomicRMWOp::create(e, *op, address, operand, kRelaxed, kScope);
+    return LLVM::AtomicRMWOp::create(e, *op, address, operand, kRelaxed,
+                                     kScope);
   Value bits = e.pack(operand)[0];
   if (kind == Kind::assign)
-    return e.unpack({LLVM::AtomicRMWOp::create(e, LLVM::AtomicBinOp::xchg,
-                                               address, bits, kRelaxed, kScope)},
-                    type)[0];
+    return e.unpack(
+        {LLVM::AtomicRMWOp::create(e, LLVM::AtomicBinOp::xchg, address, bits,
+                                   kRelaxed, kScope)},
+        type)[0];
 
   Value guess = LLVM::LoadOp::create(e, bits.getType(), address,
                                      getByteSize(type), /*isVolatile=*/true);

@@ -4,13 +4,32 @@
 
 namespace mlir::tile::device {
 
+static Tile convertInSharedMemory(ThreadEmitter &e, const Tile &tile,
+                                  const Layout &to) {
+  int64_t bytes = getSharedLayout(tile.layout, tile.element).bytes;
+  if (bytes <= kMostCopiedBytes)
+    return fetch(e, stage(e, tile), to);
+  ArrayRef<int64_t> shape = to.getShape();
+  int64_t axis = llvm::max_element(shape) - shape.begin();
+  int64_t step = countPerRound(shape[axis], bytes);
+  Tile result(to, tile.element, [&](Index) { return e.getZero(tile.element); });
+  for (int64_t first = 0; first < shape[axis]; first += step) {
+    SharedTile part =
+        stagePart(e, tile, axis, first, std::min(step, shape[axis] - first));
+    e.announce(AccessKind::Reads, part.buffer);
+    result = read(e, placePart(e, part, to, axis, first), to,
+                  [&](Index index) { return result[index]; });
+  }
+  return result;
+}
+
 Tile emitConversion(ThreadEmitter &e, const Tile &tile, const Layout &to) {
   const Layout &from = tile.layout;
   if (from == to)
     return tile;
   Conversion how = planConversion(from, to);
   if (how == Conversion::SharedMemory)
-    return fetch(e, stage(e, tile), to);
+    return convertInSharedMemory(e, tile, to);
 
   // The element that this thread wants is in its own warp. Its index there
   // gives the lane that has it, and the register.
@@ -33,8 +52,9 @@ Tile emitConversion(ThreadEmitter &e, const Tile &tile, const Layout &to) {
               if (how == Conversion::Shuffles)
                 value = e.shuffle(value, lane + getLane(index),
                                   /*isRelative=*/false);
-              chosen = chosen ? *select(equal(ownPart, part), e(value), e(chosen))
-                              : value;
+              chosen = chosen
+                           ? *select(equal(ownPart, part), e(value), e(chosen))
+                           : value;
             });
             return chosen;
           }};

@@ -85,10 +85,14 @@ static LogicalResult distribute(KernelOp kernel, OpBuilder &builder,
   auto threads = static_cast<int32_t>(*kernel.getThreads());
   auto function = gpu::GPUFuncOp::create(
       builder, kernel.getLoc(), getDeviceName(kernel, number),
-      builder.getFunctionType(LLVM::LLVMArrayType::get(builder.getI64Type(), bytes / 8), {}));
+      builder.getFunctionType(
+          LLVM::LLVMArrayType::get(builder.getI64Type(), bytes / 8), {}));
   function->setAttr(gpu::GPUDialect::getKernelFuncAttrName(),
                     builder.getUnitAttr());
   function.setKnownBlockSize(ArrayRef<int32_t>{threads, 1, 1});
+  // Otherwise ptxas spills a few registers to fit in one more block.
+  function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                    builder.getI32IntegerAttr(1));
   ThreadEmitter e(kernel.getLoc(), &function.front(), threads);
   Value launch = allocateWords(e, bytes / 8);
   LLVM::StoreOp::create(e, function.getArgument(0), launch);
@@ -110,13 +114,16 @@ struct DistributePass : impl::TileGPUDistributeBase<DistributePass> {
   LogicalResult run() {
     ModuleOp module = getOperation();
     for (auto host : module.getOps<FunctionOpInterface>())
-      if (!isa<KernelOp>(*host) && host->walk([](Operation *op) {
-                                         return WalkResult(failure(
-                                             isa<LaunchOp, memref::GetGlobalOp>(op)));
-                                       }).wasInterrupted())
+      if (!isa<KernelOp>(*host) &&
+          host->walk([](Operation *op) {
+                return WalkResult(
+                    failure(isa<LaunchOp, memref::GetGlobalOp>(op)));
+              })
+              .wasInterrupted())
         return host.emitError("run tile-gpu-lower-host first");
     auto builder = OpBuilder::atBlockEnd(module.getBody());
-    auto code = gpu::GPUModuleOp::create(builder, module.getLoc(), "tile.device");
+    auto code =
+        gpu::GPUModuleOp::create(builder, module.getLoc(), "tile.device");
     builder.setInsertionPointToEnd(code.getBody());
     for (auto [number, kernel] :
          llvm::enumerate(llvm::to_vector(module.getOps<KernelOp>()))) {
@@ -129,8 +136,8 @@ struct DistributePass : impl::TileGPUDistributeBase<DistributePass> {
     for (auto global : llvm::to_vector(module.getOps<memref::GlobalOp>())) {
       global->moveBefore(code.getBody(), code.getBody()->begin());
       global.setPublic();
-      global.setAlignment(std::max<int64_t>(global.getAlignment().value_or(0),
-                                            kVectorBytes));
+      global.setAlignment(
+          std::max<int64_t>(global.getAlignment().value_or(0), kVectorBytes));
     }
     return success();
   }

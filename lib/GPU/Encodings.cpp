@@ -25,7 +25,8 @@ RankedTensorType withLayout(Type type, const Layout &layout) {
 }
 
 SharedLayout::SharedLayout(Type type)
-    : SharedLayout(cast<ShapedType>(type).getShape(), getElementTypeOrSelf(type),
+    : SharedLayout(cast<ShapedType>(type).getShape(),
+                   getElementTypeOrSelf(type),
                    cast<SharedAttr>(cast<RankedTensorType>(type).getEncoding())
                        .getOrder()) {}
 
@@ -55,6 +56,14 @@ Coordinates orderAxes(int64_t rank, int64_t first) {
   for (int64_t axis : llvm::reverse(llvm::seq(rank)))
     order.insert(axis == first ? order.begin() : order.end(), axis);
   return order;
+}
+
+Coordinates getLaneOrder(const Layout &layout) {
+  return orderAxes(layout.getRank(), layout.getLaneAxis());
+}
+
+SharedLayout getSharedLayout(const Layout &layout, Type element) {
+  return {layout.getShape(), element, getLaneOrder(layout)};
 }
 
 RankedTensorType withSharedOrder(Type type, ArrayRef<int64_t> order) {

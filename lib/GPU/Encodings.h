@@ -14,8 +14,8 @@ bool isShared(Type type);
 Layout getLayout(Type type);
 RankedTensorType withLayout(Type type, const Layout &layout);
 
-/// A tile in shared memory. Its rows lie an odd number of vectors apart, so that
-/// neighbouring ones start in different banks.
+/// A tile in shared memory. Its rows lie an odd number of vectors apart, so
+/// that neighbouring ones start in different banks.
 struct SharedLayout {
   /// The type must have a `SharedAttr`.
   explicit SharedLayout(Type type);
@@ -35,8 +35,22 @@ struct SharedLayout {
   int64_t bytes;
 };
 
+/// A conversion or a matmul that would copy more than this to shared memory
+/// does so in several rounds.
+constexpr int64_t kMostCopiedBytes = 72 << 10;
+/// How much of an axis goes in each round, if all of it takes `bytes`.
+inline int64_t countPerRound(int64_t extent, int64_t bytes) {
+  return bytes <= kMostCopiedBytes
+             ? extent
+             : llvm::bit_floor<uint64_t>(
+                   std::max<int64_t>(extent * kMostCopiedBytes / bytes, 1));
+}
+
 /// All axes: `first`, and then the others from the last.
 Coordinates orderAxes(int64_t rank, int64_t first);
+/// The order in which a tile is best written from registers, and that layout.
+Coordinates getLaneOrder(const Layout &layout);
+SharedLayout getSharedLayout(const Layout &layout, Type element);
 RankedTensorType withSharedOrder(Type type, ArrayRef<int64_t> order);
 
 /// Whether `use` is read from shared memory.

@@ -138,7 +138,8 @@ private:
     // Neighbouring threads write runs of this length, `radix` runs apart.
     int64_t run = span * inner;
     Exchange to{e.allocate(llvm::alignTo(dense.bytes, kBankBytes))};
-    if (span * radix < length && run < line && llvm::isPowerOf2_64(run * radix)) {
+    if (span * radix < length && run < line &&
+        llvm::isPowerOf2_64(run * radix)) {
       to.shift = llvm::Log2_64(std::max(run * radix, line) / run);
       to.mask = line - run;
     }

@@ -32,7 +32,8 @@ static SmallVector<Touch> getTouches(AccessOp op) {
   bool copies = op.getKind() == AccessKind::Copies;
   SmallVector<Touch> touches;
   if (copies || op.getBuffers().empty())
-    touches.push_back({-1, 0, copies ? AccessKind::Reads : op.getKind(), copies});
+    touches.push_back(
+        {-1, 0, copies ? AccessKind::Reads : op.getKind(), copies});
   for (Value value : op.getBuffers()) {
     auto buffer = value.getDefiningOp<BufferOp>();
     auto begin = static_cast<int64_t>(*buffer.getOffset());
@@ -116,8 +117,9 @@ static void lowerBuffers(gpu::GPUFuncOp function) {
     if (OpBuilder builder(function); !memory)
       memory = LLVM::GlobalOp::create(
           builder, function.getLoc(),
-          LLVM::LLVMArrayType::get(builder.getI8Type(), 0), /*isConstant=*/false,
-          LLVM::Linkage::External, kName, Attribute(), /*alignment=*/128,
+          LLVM::LLVMArrayType::get(builder.getI8Type(), 0),
+          /*isConstant=*/false, LLVM::Linkage::External, kName, Attribute(),
+          /*alignment=*/128,
           /*addrSpace=*/3);
     Emitter e(buffer);
     buffer.replaceAllUsesWith(

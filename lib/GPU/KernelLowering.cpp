@@ -65,13 +65,16 @@ void KernelLowering::emit(Operation *op) {
       })
       .Case([&](SimtOp simt) { emitSimt(simt); })
       .Case([&](PushOp push) {
-        tapes->push(round, push.getValue().getType(), getParts(push.getValue()));
+        tapes->push(round, push.getValue().getType(),
+                    getParts(push.getValue()));
       })
       .Case([&](PopOp pop) { set(tapes->pop(round, pop.getType())); })
       .Case<scf::ForOp, scf::IfOp, scf::WhileOp>(
           [&](auto) { emitControlFlow(op); })
       .Case<memref::LoadOp, memref::StoreOp, memref::AtomicRMWOp, AtomicAddOp>(
-          [&](auto) { set(round ? emitScalarAccess(op) : emitUniformAccess(op)); })
+          [&](auto) {
+            set(round ? emitScalarAccess(op) : emitUniformAccess(op));
+          })
       .Case([&](ub::PoisonOp poison) { set(getZeros(poison.getType())); })
       .Default([&](Operation *) { emitPlain(op); });
 }
@@ -89,7 +92,8 @@ void KernelLowering::emitControlFlow(Operation *op) {
         types, SmallVector<Location>(types.size(), op->getLoc()));
   }
   Operation *lowered = e.create(state);
-  for (auto [region, copy] : llvm::zip(op->getRegions(), lowered->getRegions())) {
+  for (auto [region, copy] :
+       llvm::zip(op->getRegions(), lowered->getRegions())) {
     if (region.empty())
       continue;
     OpBuilder::InsertionGuard guard(e);
@@ -219,7 +223,8 @@ void KernelLowering::emitSimt(SimtOp op) {
     canFail |= isa<cf::AssertOp, PushOp, PopOp>(inner);
     runsOnce |= isa<PushOp, PopOp>(inner);
   });
-  // With fewer lanes than threads, the others repeat lanes that have no effects.
+  // With fewer lanes than threads, the others repeat lanes that have no
+  // effects.
   Expr isActive =
       runsOnce ? e.isOwner(getLaneLayout(op.getLanes(), e.threads)) : 1;
 
@@ -239,13 +244,14 @@ void KernelLowering::emitSimt(SimtOp op) {
   // A lane that fails ends its thread, and the block must not go on without it.
   if (canFail && (tapes || !isa<ReturnOp>(op->getNextNode()))) {
     Type i32 = e.getI32Type();
-    e.require(equal(e(NVVM::BarrierOp::create(e, 
-                        i32, Value(), Value(),
-                        e.getAttr<NVVM::BarrierReductionAttr>(
-                            NVVM::BarrierReduction::POPC),
-                        e.get(1, i32)).getRes()),
-                    e.threads),
-              "");
+    e.require(
+        equal(e(NVVM::BarrierOp::create(e, i32, Value(), Value(),
+                                        e.getAttr<NVVM::BarrierReductionAttr>(
+                                            NVVM::BarrierReduction::POPC),
+                                        e.get(1, i32))
+                    .getRes()),
+              e.threads),
+        "");
   }
 
   int64_t first = 0;

@@ -22,7 +22,8 @@ static Expr locatePart(ThreadEmitter &e, VectorType type,
 static Values extract(ThreadEmitter &e, vector::ExtractOp op,
                       ArrayRef<Values> operands) {
   VectorType type = op.getSourceVectorType();
-  Expr wanted = locatePart(e, type, op.getStaticPosition(), operands.drop_front());
+  Expr wanted =
+      locatePart(e, type, op.getStaticPosition(), operands.drop_front());
   size_t size = ShapedType::getNumElements(
       type.getShape().drop_front(op.getNumIndices()));
   Values part(ArrayRef(operands[0]).take_front(size));
@@ -39,7 +40,8 @@ static Values insert(ThreadEmitter &e, vector::InsertOp op,
   size_t size = operands[0].size();
   Values all = operands[1];
   for (auto [i, value] : llvm::enumerate(all))
-    value = *select(equal(wanted, i / size), e(operands[0][i % size]), e(value));
+    value =
+        *select(equal(wanted, i / size), e(operands[0][i % size]), e(value));
   return all;
 }
 
@@ -72,25 +74,25 @@ SmallVector<Values> emitVectorOp(ThreadEmitter &e, Operation *op,
     all.append(operand);
   if (isa<vector::ToElementsOp>(op))
     return llvm::map_to_vector(all, [](Value value) { return Values{value}; });
-  return {llvm::TypeSwitch<Operation *, Values>(op)
-              .Case([&](vector::ExtractOp x) { return extract(e, x, operands); })
-              .Case([&](vector::InsertOp x) { return insert(e, x, operands); })
-              .Case([&](vector::BroadcastOp x) { return broadcast(x, all); })
-              .Case([&](vector::ReductionOp x) {
-                return Values{reduce(e, x, all)};
-              })
-              .Case([&](vector::ShuffleOp shuffle) {
-                size_t size =
-                    operands[0].size() / shuffle.getV1VectorType().getDimSize(0);
-                Values picked;
-                for (int64_t row : shuffle.getMask())
-                  llvm::append_range(
-                      picked, ArrayRef(all).slice(std::max<int64_t>(row, 0) * size,
-                                                  size));
-                return picked;
-              })
-              // `from_elements` and `shape_cast` keep the order.
-              .Default(all)};
+  return {
+      llvm::TypeSwitch<Operation *, Values>(op)
+          .Case([&](vector::ExtractOp x) { return extract(e, x, operands); })
+          .Case([&](vector::InsertOp x) { return insert(e, x, operands); })
+          .Case([&](vector::BroadcastOp x) { return broadcast(x, all); })
+          .Case(
+              [&](vector::ReductionOp x) { return Values{reduce(e, x, all)}; })
+          .Case([&](vector::ShuffleOp shuffle) {
+            size_t size =
+                operands[0].size() / shuffle.getV1VectorType().getDimSize(0);
+            Values picked;
+            for (int64_t row : shuffle.getMask())
+              llvm::append_range(
+                  picked,
+                  ArrayRef(all).slice(std::max<int64_t>(row, 0) * size, size));
+            return picked;
+          })
+          // `from_elements` and `shape_cast` keep the order.
+          .Default(all)};
 }
 
 } // namespace mlir::tile::device

@@ -102,8 +102,8 @@ Conversion planConversion(const Layout &from, const Layout &to) {
     movesLanes = true;
   }
   // Each bit that goes from registers to threads doubles the candidates.
-  int chosen = llvm::popcount<uint64_t>(from.getRegisterBits() &
-                                        to.getThreadBits());
+  int chosen =
+      llvm::popcount<uint64_t>(from.getRegisterBits() & to.getThreadBits());
   if (chosen > (movesLanes ? 1 : 3))
     return Conversion::SharedMemory;
   return movesLanes ? Conversion::Shuffles : Conversion::Registers;

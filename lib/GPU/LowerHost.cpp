@@ -37,7 +37,8 @@ public:
     if (words.is(0) || !isa<LoopLikeOpInterface>(op))
       return words;
     auto loop = dyn_cast<scf::ForOp>(op);
-    if (!loop || !llvm::all_of(op->getOperands().take_front(3), isLaunchInvariant))
+    if (!loop ||
+        !llvm::all_of(op->getOperands().take_front(3), isLaunchInvariant))
       return std::nullopt;
     auto getBound = [&](unsigned i) {
       return e(createConversion(e, e.getLoc(), copy(op->getOperand(i)),
@@ -64,14 +65,15 @@ private:
         seen.insert(part.getDefiningOp());
       return mapping.contains(part);
     });
-    value.getParentRegion()->getParentOfType<KernelOp>().walk([&](Operation *op) {
-      if (!seen.contains(op))
-        return;
-      if (auto extent = dyn_cast<GridDimOp>(op))
-        mapping.map(extent, e.toIndex(grid[extent.getAxis()]));
-      else
-        e.clone(*op, mapping);
-    });
+    value.getParentRegion()->getParentOfType<KernelOp>().walk(
+        [&](Operation *op) {
+          if (!seen.contains(op))
+            return;
+          if (auto extent = dyn_cast<GridDimOp>(op))
+            mapping.map(extent, e.toIndex(grid[extent.getAxis()]));
+          else
+            e.clone(*op, mapping);
+        });
     return mapping.lookup(value);
   }
 
@@ -127,9 +129,9 @@ static void emitWrite(Emitter &e, Value address, Value value) {
 
 static Value findGlobal(Emitter &e, memref::GetGlobalOp op) {
   MemRefType type = op.getType();
-  Value address =
-      callExternal(e, "tileRtGlobal", getPointerType(e),
-                   getConstantAddress(e, e.getStringAttr(op.getName().str() + '\0')));
+  Value address = callExternal(
+      e, "tileRtGlobal", getPointerType(e),
+      getConstantAddress(e, e.getStringAttr(op.getName().str() + '\0')));
   propagateFailure(e);
   Values words{*e.make<LLVM::PtrToIntOp>(e.getI64Type(), address)};
   for (int64_t number : llvm::concat<const int64_t>(
@@ -141,9 +143,9 @@ static Value findGlobal(Emitter &e, memref::GetGlobalOp op) {
 /// Whether `op` might loop for ever and never learn that a kernel has failed.
 static bool maySpin(Operation *op) {
   return isa<BranchOpInterface>(op) ||
-         (isa<scf::WhileOp>(op) &&
-          !op->walk([](LaunchOp) { return WalkResult::interrupt(); })
-               .wasInterrupted());
+         (isa<scf::WhileOp>(op) && !op->walk([](LaunchOp) {
+                                        return WalkResult::interrupt();
+                                      }).wasInterrupted());
 }
 
 static void lowerAccess(Operation *op) {
@@ -164,7 +166,8 @@ static void lowerAccess(Operation *op) {
       .Case([&](memref::AtomicRMWOp atomic) {
         Value address = getAddress(e, atomic.getMemref(), atomic.getIndices());
         Value old = emitRead(e, address, atomic.getType());
-        emitWrite(e, address, combineAtomically(e, atomic, old, atomic.getValue()));
+        emitWrite(e, address,
+                  combineAtomically(e, atomic, old, atomic.getValue()));
         atomic.replaceAllUsesWith(old);
       })
       .Case([&](memref::GetGlobalOp global) {
@@ -187,7 +190,8 @@ struct LowerHostPass : impl::TileGPULowerHostBase<LowerHostPass> {
     SymbolTable symbols(module);
     for (auto [number, global] :
          llvm::enumerate(module.getOps<memref::GlobalOp>()))
-      if (failed(symbols.rename(global, "tile_global" + std::to_string(number))))
+      if (failed(
+              symbols.rename(global, "tile_global" + std::to_string(number))))
         return signalPassFailure();
 
     for (auto host : llvm::to_vector(module.getOps<func::FuncOp>())) {

@@ -1,30 +1,45 @@
 #include "PassDetail.h"
-#include "TileDialect/Codegen/ABI.h"
+#include "ThreadEmitter.h"
 #include "TileDialect/Codegen/Math.h"
 
 namespace mlir::tile {
 #define GEN_PASS_DEF_TILEGPUMATH
 #include "TileDialect/GPU/Passes.h.inc"
 
+using device::emitPTX;
+
 static Value emitFunction(Emitter &e, Operation *op) {
+  Type type = op->getResult(0).getType();
+  // LLVM 22 gets these two wrong on this target: it converts to i1 by comparing
+  // with zero, and it drops the guard of a shift whose amount it then
+  // truncates.
+  if (isa<arith::FPToSIOp, arith::FPToUIOp>(op) && type.isInteger(1))
+    return createConversion(
+        e, e.getLoc(),
+        *e.make<arith::FPToSIOp>(e.getI32Type(), op->getOperand(0)), type);
+  if (isa<arith::ShLIOp, arith::ShRUIOp>(op) && getByteSize(type) == 8 &&
+      !e(op->getOperand(1)).getConstant()) {
+    Value amount =
+        createConversion(e, e.getLoc(), op->getOperand(1), e.getI32Type());
+    op->setOperand(1, createConversion(e, e.getLoc(),
+                                       emitPTX(e, "mov.b32 $0, $1;", "=r,r",
+                                               amount.getType(), amount),
+                                       type));
+    return {};
+  }
   // LLVM's own remainder is not exact on this target.
   StringRef name = isa<arith::RemFOp>(op)   ? "fmod"
                    : isa<math::RsqrtOp>(op) ? "rsqrt"
                                             : getLibraryName(op);
   if (name.empty())
     return {};
-  Type type = op->getResult(0).getType();
   return callExternal(e, ("__nv_" + name + (type.isF32() ? "f" : "")).str(),
                       type, op->getOperands());
 }
 
 static Value roundToBF16(Emitter &e, Value single) {
   return *e.bitcast(
-      e(LLVM::InlineAsmOp::create(
-            e, e.getI16Type(), single, "cvt.rn.bf16.f32 $0, $1;", "=h,f",
-            /*has_side_effects=*/false, /*is_align_stack=*/false,
-            LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr())
-            .getRes()),
+      e(emitPTX(e, "cvt.rn.bf16.f32 $0, $1;", "=h,f", e.getI16Type(), single)),
       e.getBF16Type());
 }
 

@@ -15,15 +15,15 @@ constexpr int64_t kTensorDepth = 16;
 struct Panel {
   Panel(ThreadEmitter &e, const SharedTile &tile, int64_t depthAxis,
         const Expr &first, int64_t depth, const Layout &result)
-      : depthAxis(depthAxis), result(result), window(tile),
+      : depthAxis(depthAxis), result(result), window(e, tile),
         layout(result.getShape(), {}) {
     Coordinates shape(tile.shape);
     shape[depthAxis] = depth;
     layout = Layout(shape, {});
     layout = result.map(shape, [&](Index bit) { return locate(bit, 0); });
     window.origin =
-        e.advance(window.origin,
-                  first * (tile.strides[depthAxis] * getByteSize(tile.element)));
+        e.advance(window.origin, first * (tile.strides[depthAxis] *
+                                          getByteSize(tile.element)));
     window.counts[depthAxis] = depth;
   }
 
@@ -119,13 +119,13 @@ private:
   void addSteps(int64_t depth,
                 void (Multiplier::*multiply)(const Panel &, const Panel &)) {
     int64_t end = done + (a.shape[n] - done) / depth * depth;
-    sum.values =
-        e.loop(done, end, depth, sum.values, [&](const Expr &k, ValueRange now) {
-          sum.values = now;
-          (this->*multiply)({e, a, n, k, depth, sum.layout},
-                            {e, b, m, k, depth, sum.layout});
-          return sum.values;
-        });
+    sum.values = e.loop(done, end, depth, sum.values,
+                        [&](const Expr &k, ValueRange now) {
+                          sum.values = now;
+                          (this->*multiply)({e, a, n, k, depth, sum.layout},
+                                            {e, b, m, k, depth, sum.layout});
+                          return sum.values;
+                        });
     done = end;
   }
 
@@ -143,7 +143,8 @@ private:
       for (auto [index, value] : llvm::zip(sum.indices, sum.values)) {
         Expr p = e(x[left.locate(index, k)]);
         Expr q = e(y[right.locate(index, k)]);
-        value = *(sum.element.isFloat() ? fma(p, q, e(value)) : p * q + e(value));
+        value =
+            *(sum.element.isFloat() ? fma(p, q, e(value)) : p * q + e(value));
       }
   }
 
@@ -159,7 +160,8 @@ private:
     auto toOperands = [&](Values words) {
       for (Value &word : words)
         if (isF16)
-          word = LLVM::BitcastOp::create(e, VectorType::get(2, a.element), word);
+          word =
+              LLVM::BitcastOp::create(e, VectorType::get(2, a.element), word);
       return words;
     };
     DenseMap<Index, Value> next;

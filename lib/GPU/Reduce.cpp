@@ -1,8 +1,8 @@
 // Reductions: in each thread, then across lanes, then across warps.
 //
-// Each step folds one bit of the index away. Clearing a bit lowers a coordinate,
-// so if the upper of two partners is an element, the lower is too. Padding is
-// therefore dropped with one test, and no identity is needed.
+// Each step folds one bit of the index away. Clearing a bit lowers a
+// coordinate, so if the upper of two partners is an element, the lower is too.
+// Padding is therefore dropped with one test, and no identity is needed.
 
 #include "Anchors.h"
 #include "Generators.h"
@@ -45,8 +45,9 @@ static Tile reduceAxis(ThreadEmitter &e, const Tile &tile, int64_t axis,
     Index bit = takeLowest(rest);
     for (auto &[index, value] : sums)
       if (index & bit)
-        sums[index ^ bit] = combineIf(e, combiner, e.holdsElement(layout, index),
-                                      sums[index ^ bit], value);
+        sums[index ^ bit] =
+            combineIf(e, combiner, e.holdsElement(layout, index),
+                      sums[index ^ bit], value);
     sums.remove_if([&](const auto &sum) { return sum.first & bit; });
   }
 
@@ -80,8 +81,7 @@ static Tile reduceAxis(ThreadEmitter &e, const Tile &tile, int64_t axis,
     return bit & along ? Grid(shape).place(axis, places.at(bit))
                        : Grid(shape).join(layout.split(bit));
   });
-  Tile partials(partial, tile.element,
-                Values(llvm::make_second_range(sums)));
+  Tile partials(partial, tile.element, Values(llvm::make_second_range(sums)));
   if (warpBits == 0)
     return partials;
   Layout gathered = partial.map(

@@ -80,7 +80,8 @@ static TileKernel describe(LLVM::LLVMFuncOp function) {
                     get(kSharedBytesAttrName),
                     get(kTapesAttrName),
                     get(kCanFailAttrName)};
-  llvm::copy(function.getName().take_front(sizeof kernel.name - 1), kernel.name);
+  llvm::copy(function.getName().take_front(sizeof kernel.name - 1),
+             kernel.name);
   return kernel;
 }
 
@@ -105,17 +106,21 @@ FailureOr<DeviceCode> serialize(ModuleOp module, const Target &target,
   std::unique_ptr<llvm::TargetMachine> machine(backEnd->createTargetMachine(
       triple, target.name, target.features, {}, std::nullopt));
   llvm::LLVMContext context;
-  std::unique_ptr<llvm::Module> code = translateModuleToLLVMIR(*source, context);
+  std::unique_ptr<llvm::Module> code =
+      translateModuleToLLVMIR(*source, context);
   if (!code)
     return failure();
   code->setTargetTriple(triple);
   code->setDataLayout(machine->createDataLayout());
-  if (failed(linkLibdevice(
-          loc, *code,
-          options.libdevice.empty() ? findLibdevice() : options.libdevice)))
+  if (failed(linkLibdevice(loc, *code,
+                           options.libdevice.empty() ? findLibdevice()
+                                                     : options.libdevice)))
     return failure();
   if (options.verifies && llvm::verifyModule(*code, &llvm::errs()))
     return emitError(loc, "the LLVM module is not valid");
+  // Threads that diverge gain nothing from a table, and the emulator has none.
+  for (llvm::Function &function : *code)
+    function.addFnAttr("no-jump-tables", "true");
   runPasses(*code, *machine, "nvvm-reflect,function(simplifycfg)");
   limitInlining(*code);
   runPasses(*code, *machine, "always-inline,globaldce");
@@ -123,7 +128,8 @@ FailureOr<DeviceCode> serialize(ModuleOp module, const Target &target,
   if (options.stopsAtLLVM)
     llvm::raw_string_ostream(result.text) << *code;
   else
-    result.text = emitFile(*code, *machine, llvm::CodeGenFileType::AssemblyFile);
+    result.text =
+        emitFile(*code, *machine, llvm::CodeGenFileType::AssemblyFile);
   return result;
 }
 

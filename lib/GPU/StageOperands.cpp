@@ -34,11 +34,6 @@ static bool hasOnlySharedUses(Value tile) {
   });
 }
 
-static Coordinates getLaneOrder(Value tile) {
-  Layout layout = getLayout(tile.getType());
-  return orderAxes(layout.getRank(), layout.getLaneAxis());
-}
-
 static SmallVector<Candidate> findCandidates(KernelOp kernel) {
   llvm::MapVector<Value, Candidate> found;
   kernel.walk([&](Operation *op) {
@@ -61,32 +56,38 @@ static SmallVector<Candidate> findCandidates(KernelOp kernel) {
         candidate.isDirect
             ? orderAxes(load.getType().getRank(),
                         getContiguousAxis(load.getArray(), load.getType()))
-            : getLaneOrder(tile);
+            : getLaneOrder(getLayout(tile.getType()));
     candidates.push_back(candidate);
   }
   return candidates;
 }
 
 static int64_t countBytes(Value tile, ArrayRef<int64_t> order) {
-  return SharedLayout(getShapeOf(tile), getElementTypeOrSelf(tile), order).bytes;
+  return SharedLayout(getShapeOf(tile), getElementTypeOrSelf(tile), order)
+      .bytes;
 }
 
 /// What a tile takes if it is copied for one op.
 static int64_t countCopyBytes(Value tile) {
-  return isShared(tile.getType()) ? SharedLayout(tile.getType()).bytes
-                                  : countBytes(tile, getLaneOrder(tile));
+  return isShared(tile.getType())
+             ? SharedLayout(tile.getType()).bytes
+             : countBytes(tile, getLaneOrder(getLayout(tile.getType())));
 }
 
-/// About the shared memory that `op` takes for itself.
-static int64_t countScratchBytes(Operation *op, int64_t threads) {
-  int64_t bytes = 0;
-  for (OpOperand &use : op->getOpOperands())
-    bytes += isSharedOperand(use) ? countCopyBytes(use.get()) : 0;
+/// About the shared memory that `op` takes for itself, if the operands in
+/// `staged` are there already.
+static int64_t countScratchBytes(Operation *op, int64_t threads,
+                                 const DenseSet<OpOperand *> &staged) {
   if (isa<ReduceOp>(op))
     return countCopyBytes(op->getResult(0)) * threads / kWarpSize;
-  if (isa<FFTOp, ConvertOp>(op) || (isa<ReshapeOp>(op) && !getSourceMap(op)))
-    return countCopyBytes(op->getOperand(0));
-  return bytes;
+  int64_t bytes = 0;
+  for (OpOperand &use : op->getOpOperands())
+    if (isSharedOperand(use) ? !staged.contains(&use)
+                             : isa<FFTOp, ConvertOp>(op) ||
+                                   (isa<ReshapeOp>(op) && !getSourceMap(op)))
+      bytes += countCopyBytes(use.get());
+  return isa<MatmulOp, ConvertOp>(op) ? std::min(bytes, kMostCopiedBytes)
+                                      : bytes;
 }
 
 /// Repeats on `shared` the transposes that lead from `root` to `tile`.
@@ -127,24 +128,33 @@ static void moveToShared(const Candidate &candidate) {
 
 static void stageOperands(KernelOp kernel, int64_t limit) {
   LiveRanges ranges(kernel);
-  SmallVector<int64_t> used(ranges.size());
-  kernel.walk([&](Operation *op) {
-    used[ranges.getPosition(op)] = countScratchBytes(op, *kernel.getThreads());
-  });
+  DenseSet<OpOperand *> staged;
+  // At each op, the bytes of the tiles that stay.
+  SmallVector<int64_t> kept(ranges.size());
+  SmallVector<Operation *> ops(ranges.size());
+  kernel.walk([&](Operation *op) { ops[ranges.getPosition(op)] = op; });
   SmallVector<Candidate> candidates = findCandidates(kernel);
   sortLargestFirst(candidates, std::mem_fn(&Candidate::isDirect));
   llvm::erase_if(candidates, [&](const Candidate &candidate) {
-    SmallVector<int64_t> trial = used;
-    SmallVector<Operation *> users;
-    for (OpOperand *use : candidate.uses) {
-      users.push_back(use->getOwner());
-      trial[ranges.getPosition(users.back())] -= countCopyBytes(use->get());
-    }
+    auto positions =
+        ranges
+            .get(candidate.tile,
+                 llvm::map_to_vector(candidate.uses,
+                                     std::mem_fn(&OpOperand::getOwner)))
+            .getPositions();
     int64_t bytes = countBytes(candidate.tile, candidate.order);
-    for (int64_t position : ranges.get(candidate.tile, users).getPositions())
-      if ((trial[position] += bytes) > limit)
-        return true;
-    used = trial;
+    staged.insert_range(candidate.uses);
+    if (llvm::any_of(positions, [&](int64_t i) {
+          return kept[i] + bytes +
+                     countScratchBytes(ops[i], *kernel.getThreads(), staged) >
+                 limit;
+        })) {
+      for (OpOperand *use : candidate.uses)
+        staged.erase(use);
+      return true;
+    }
+    for (int64_t i : positions)
+      kept[i] += bytes;
     return false;
   });
   llvm::for_each(candidates, moveToShared);

@@ -43,10 +43,10 @@ Tapes::Tapes(ThreadEmitter &e, TapeCounts counts, Value memory,
     : e(e), counts(counts), capacity(capacity),
       heights(allocateWords(e, counts.getTotal())) {
   Expr block = e.toI64(*e.make<gpu::BlockIdOp>(gpu::Dimension::x));
-  bottom = e.advance(e.toGlobal(memory),
-                     (block * capacity * (counts.getTotal() * e.threads) +
-                      e.widen(e.thread)) *
-                         kWordBytes);
+  bottom = e.advance(
+      e.toGlobal(memory),
+      (block * capacity * (counts.getTotal() * e.threads) + e.widen(e.thread)) *
+          kWordBytes);
 }
 
 void Tapes::reset() {
@@ -72,8 +72,9 @@ Value Tapes::move(const std::optional<Expr> &round, int64_t words) {
   if (words > 0)
     e.require(next <= capacity, "not enough memory for the tape");
   else
-    e.require(next >= 0, round ? "the tape is empty"
-                               : "the tape does not end in a value of this type");
+    e.require(next >= 0, round
+                             ? "the tape is empty"
+                             : "the tape does not end in a value of this type");
   LLVM::StoreOp::create(e, *next, cell);
   return e.advance(bottom, (tape * capacity + (words > 0 ? height : next)) *
                                (e.threads * kWordBytes));
@@ -83,8 +84,9 @@ void Tapes::push(const std::optional<Expr> &round, Type type,
                  ArrayRef<Value> parts) {
   Values words;
   if (isa<MemRefType>(type))
-    for (Value word : loadWords(e, packWords(e, parts),
-                                SmallVector<Type>(countWords(type), e.getI64Type())))
+    for (Value word :
+         loadWords(e, packWords(e, parts),
+                   SmallVector<Type>(countWords(type), e.getI64Type())))
       words.append(e.split(word));
   else
     for (Value part : parts)
@@ -112,7 +114,8 @@ Values Tapes::pop(const std::optional<Expr> &round, Type type) {
   for (int64_t i = 0; i < count; i += size)
     parts.push_back(
         e.join(llvm::map_to_vector(llvm::seq(i, i + size), loadWord), scalar));
-  return isa<MemRefType>(type) ? loadWords(e, packWords(e, parts), type) : parts;
+  return isa<MemRefType>(type) ? loadWords(e, packWords(e, parts), type)
+                               : parts;
 }
 
 } // namespace mlir::tile::device

@@ -1,9 +1,10 @@
 // The tapes of `tile.push` and `tile.pop`, in device memory.
 //
 // Each thread has one tape for its part of the block's values, and one for each
-// lane that it runs. The tapes of a thread block lie side by side, a 32-bit word
-// of each thread in turn, so accesses coalesce and no two threads ever touch one
-// word. The runtime starts only as many thread blocks as can run at once.
+// lane that it runs. The tapes of a thread block lie side by side, a 32-bit
+// word of each thread in turn, so accesses coalesce and no two threads ever
+// touch one word. The runtime starts only as many thread blocks as can run at
+// once.
 
 #ifndef TILE_LIB_GPU_TAPES_H
 #define TILE_LIB_GPU_TAPES_H
@@ -27,7 +28,8 @@ int64_t countTapeWords(Type type);
 class Tapes {
 public:
   /// `memory` and `capacity` are as `TileLaunch` has them.
-  Tapes(ThreadEmitter &e, TapeCounts counts, Value memory, const Expr &capacity);
+  Tapes(ThreadEmitter &e, TapeCounts counts, Value memory,
+        const Expr &capacity);
 
   /// Empties them all.
   void reset();

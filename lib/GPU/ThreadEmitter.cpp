@@ -31,8 +31,8 @@ Expr ThreadEmitter::weigh(ArrayRef<int64_t> weights) {
       continue;
     while (end < weights.size() && weights[end] == 2 * weights[end - 1])
       ++end;
-    sum = sum +
-          ((thread >> first) & ((1 << (end - first)) - 1)) * weights[first];
+    sum =
+        sum + ((thread >> first) & ((1 << (end - first)) - 1)) * weights[first];
   }
   return sum;
 }
@@ -83,11 +83,11 @@ Values ThreadEmitter::pack(ArrayRef<Value> elements) {
     return words;
   Values packed;
   for (ArrayRef<Value> rest = words; !rest.empty();) {
-    Value vector =
-        LLVM::PoisonOp::create(*this, VectorType::get(group, words[0].getType()));
+    Value vector = LLVM::PoisonOp::create(
+        *this, VectorType::get(group, words[0].getType()));
     for (int64_t i = 0; i < group; ++i)
-      vector = LLVM::InsertElementOp::create(*this, vector, rest.consume_front(),
-                                             get(i));
+      vector = LLVM::InsertElementOp::create(*this, vector,
+                                             rest.consume_front(), get(i));
     packed.push_back(
         LLVM::BitcastOp::create(*this, getIntegerType(group * bits), vector));
   }
@@ -101,10 +101,12 @@ Values ThreadEmitter::unpack(ArrayRef<Value> words, Type element) {
   for (Value word : words) {
     int64_t group = getByteSize(word.getType()) / getByteSize(part);
     if (group > 1)
-      word = LLVM::BitcastOp::create(*this, VectorType::get(group, storage), word);
+      word =
+          LLVM::BitcastOp::create(*this, VectorType::get(group, storage), word);
     for (int64_t i = 0; i < group; ++i) {
-      Value bits =
-          group > 1 ? LLVM::ExtractElementOp::create(*this, word, get(i)) : word;
+      Value bits = group > 1
+                       ? LLVM::ExtractElementOp::create(*this, word, get(i))
+                       : word;
       parts.push_back(part.isFloat() ? *bitcast((*this)(bits), part)
                                      : convert(bits, part));
     }
@@ -131,7 +133,8 @@ Values ThreadEmitter::split(Value scalar) {
 Value ThreadEmitter::join(ArrayRef<Value> words, Type scalar) {
   Type storage = getStorageType(getPartType(scalar));
   auto take = [&] {
-    return (*this)(convert(words.consume_front(), storage, /*isUnsigned=*/true));
+    return (*this)(
+        convert(words.consume_front(), storage, /*isUnsigned=*/true));
   };
   Values parts;
   while (!words.empty()) {
@@ -159,12 +162,12 @@ Value ThreadEmitter::toGlobal(Value address) {
   return LLVM::IntToPtrOp::create(*this, global, address);
 }
 
-Value ThreadEmitter::emitPTX(StringRef code, StringRef constraints, Type result,
-                             ValueRange operands) {
+Value emitPTX(Emitter &e, StringRef code, StringRef constraints, Type result,
+              ValueRange operands, bool hasEffects) {
   return LLVM::InlineAsmOp::create(
-             *this, result, operands, code, constraints,
-             /*has_side_effects=*/true, /*is_align_stack=*/false,
-             LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr())
+             e, result, operands, code, constraints, hasEffects,
+             /*is_align_stack=*/false, LLVM::TailCallKind::None,
+             LLVM::AsmDialectAttr(), ArrayAttr())
       .getRes();
 }
 
@@ -182,7 +185,8 @@ struct Predicated {
     return llvm::formatv("{0}{1}.b{2}", isShared ? "shared" : "global",
                          count > 1 ? ".v" + std::to_string(count) : "", bits);
   }
-  /// `pattern` for each word, with commas between. Its {0} is the word's number.
+  /// `pattern` for each word, with commas between. Its {0} is the word's
+  /// number.
   std::string list(const char *pattern) const {
     return llvm::join(
         llvm::map_range(
@@ -190,7 +194,9 @@ struct Predicated {
             [&](size_t i) { return llvm::formatv(false, pattern, i).str(); }),
         ",");
   }
-  std::string getClass() const { return bits > 32 ? "l" : bits > 16 ? "r" : "h"; }
+  std::string getClass() const {
+    return bits > 32 ? "l" : bits > 16 ? "r" : "h";
+  }
   /// PTX has no registers of one byte.
   Values toRegisters(ThreadEmitter &e, Values words) const {
     if (bits == 8)
@@ -231,13 +237,14 @@ Values ThreadEmitter::load(Value address, const Expr &wanted,
   if (count > 1)
     result = LLVM::LLVMStructType::getLiteral(getContext(),
                                               SmallVector<Type>(count, result));
-  Value all = emitPTX(llvm::formatv("@${0} ld.{1} {{ {2} }, [${3}];", count,
-                                    access.getSuffix(), access.list("${0}"),
-                                    count + 1)
-                          .str(),
-                      access.list(("=" + access.getClass()).c_str()) + ",b,l," +
-                          access.list("{0}"),
-                      result, operands);
+  Value all =
+      emitPTX(*this,
+              llvm::formatv("@${0} ld.{1} {{ {2} }, [${3}];", count,
+                            access.getSuffix(), access.list("${0}"), count + 1)
+                  .str(),
+              access.list(("=" + access.getClass()).c_str()) + ",b,l," +
+                  access.list("{0}"),
+              result, operands, /*hasEffects=*/true);
   for (int64_t i = 0; i < count; ++i)
     words[i] = count > 1 ? LLVM::ExtractValueOp::create(*this, all, i)
                          : convert(all, word);
@@ -253,7 +260,8 @@ void ThreadEmitter::store(Value address, const Expr &wanted,
   if (wanted.is(1)) {
     Value all = words[0];
     if (count > 1)
-      all = LLVM::PoisonOp::create(*this, VectorType::get(count, all.getType()));
+      all =
+          LLVM::PoisonOp::create(*this, VectorType::get(count, all.getType()));
     for (int64_t i = 0; count > 1 && i < count; ++i)
       all = LLVM::InsertElementOp::create(*this, all, words[i], get(i));
     LLVM::StoreOp::create(*this, all, address, countBytes(words));
@@ -262,10 +270,12 @@ void ThreadEmitter::store(Value address, const Expr &wanted,
   Predicated access(address, words);
   Values operands = access.toRegisters(*this, words);
   operands.append({*wanted, address});
-  emitPTX(llvm::formatv("@${0} st.{1} [${2}], {{ {3} };", count,
+  emitPTX(*this,
+          llvm::formatv("@${0} st.{1} [${2}], {{ {3} };", count,
                         access.getSuffix(), count + 1, access.list("${0}"))
               .str(),
-          access.list(access.getClass().c_str()) + ",b,l", {}, operands);
+          access.list(access.getClass().c_str()) + ",b,l", {}, operands,
+          /*hasEffects=*/true);
 }
 
 } // namespace mlir::tile::device

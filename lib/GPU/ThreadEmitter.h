@@ -69,8 +69,8 @@ public:
   /// From an address in the device's memory, as an i64 or a plain pointer.
   Value toGlobal(Value address);
 
-  /// Reads neighbouring elements in one access. Unless `wanted`, it gives `pads`
-  /// and touches nothing.
+  /// Reads neighbouring elements in one access. Unless `wanted`, it gives
+  /// `pads` and touches nothing.
   Values load(Value address, const Expr &wanted, ArrayRef<Value> pads);
   void store(Value address, const Expr &wanted, ArrayRef<Value> elements);
   /// Neighbouring elements as the integers that an access moves, and back.
@@ -79,11 +79,11 @@ public:
 
   int64_t threads;
   Expr thread;
-
-private:
-  Value emitPTX(StringRef code, StringRef constraints, Type result,
-                ValueRange operands);
 };
+
+/// Inline PTX, with LLVM's constraints. `result` may be null.
+Value emitPTX(Emitter &e, StringRef code, StringRef constraints, Type result,
+              ValueRange operands, bool hasEffects = false);
 
 } // namespace mlir::tile::device
 

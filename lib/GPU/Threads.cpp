@@ -23,7 +23,9 @@ static LogicalResult checkSizes(KernelOp kernel) {
   LiveRanges ranges(kernel);
   SmallVector<Tenant> tiles;
   forEachTile(kernel, [&](Value tile) {
-    tiles.push_back({tile.getLoc(), ranges.get(tile), ShapedType::getNumElements(getShapeOf(tile)) * countElementBytes(tile)});
+    tiles.push_back({tile.getLoc(), ranges.get(tile),
+                     ShapedType::getNumElements(getShapeOf(tile)) *
+                         countElementBytes(tile)});
     // These take no registers until they are used.
     if (Operation *op = tile.getDefiningOp();
         isa_and_present<arith::ConstantOp, BroadcastOp, IotaOp>(op))

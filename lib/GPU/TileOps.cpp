@@ -8,7 +8,8 @@
 namespace mlir::tile::device {
 
 Tile KernelLowering::getTile(Value tile) const {
-  return {getLayout(tile.getType()), getElementTypeOrSelf(tile), parts.at(tile)};
+  return {getLayout(tile.getType()), getElementTypeOrSelf(tile),
+          parts.at(tile)};
 }
 
 SharedTile KernelLowering::getShared(Value tile) {
@@ -19,8 +20,9 @@ SharedTile KernelLowering::getShared(Value tile) {
 
 void KernelLowering::setTile(Value result, const Tile &tile) {
   Type type = result.getType();
-  Values all = isShared(type) ? Values{stage(e, tile, SharedLayout(type)).buffer}
-                              : emitConversion(e, tile, getLayout(type)).values;
+  Values all = isShared(type)
+                   ? Values{stage(e, tile, SharedLayout(type)).buffer}
+                   : emitConversion(e, tile, getLayout(type)).values;
   parts[result] = all;
 }
 
@@ -73,14 +75,14 @@ void KernelLowering::emitRearrangement(Operation *op) {
                    {layout, element, [&](Index) { return getScalar(source); }});
   if (auto toSource = getSourceMap(op)) {
     Tile tile = getTile(source, layout.map(getShapeOf(source), toSource));
-    return setTile(result, {layout, element,
-                            [&](Index i) { return tile[toSource(i)]; }});
+    return setTile(
+        result, {layout, element, [&](Index i) { return tile[toSource(i)]; }});
   }
   Value buffer =
       stage(e, getTile(source), getDenseLayout(getShapeOf(source), element))
           .buffer;
-  setTile(result,
-          fetch(e, {getDenseLayout(layout.getShape(), element), buffer}, layout));
+  setTile(result, fetch(e, {getDenseLayout(layout.getShape(), element), buffer},
+                        layout));
 }
 
 void KernelLowering::emitConstant(arith::ConstantOp op) {
@@ -93,8 +95,8 @@ void KernelLowering::emitConstant(arith::ConstantOp op) {
   }
   Value table = getConstantAddress(e, dense);
   setTile(op, read(e,
-                   Window({getDenseLayout(layout.getShape(), element),
-                           e.toGlobal(table)}),
+                   Window(e, {getDenseLayout(layout.getShape(), element),
+                              e.toGlobal(table)}),
                    layout));
 }
 
@@ -129,7 +131,8 @@ void KernelLowering::emitReduce(ReduceOp op) {
     return isBuiltIn ? combineBuiltIn(e, op, a, b)
                      : emit(op.getCombiner().front(), {a, b})[0];
   };
-  tile = emitReduction(e, tile, op.getAxes(), {combine, isBuiltIn, hasLoop(op)});
+  tile =
+      emitReduction(e, tile, op.getAxes(), {combine, isBuiltIn, hasLoop(op)});
   setTile(op, convertElements(e, tile, element));
 }
 
@@ -140,10 +143,29 @@ void KernelLowering::emitProduct(MatmulOp op) {
                  ? convertElements(e, getTile(op.getAcc(), layout), wide,
                                    op.getIsUnsigned())
                  : Tile(layout, wide, [&](Index) { return e.getZero(wide); });
-  SharedTile a = getShared(op.getA());
-  SharedTile b = op.getB() == op.getA() ? a : getShared(op.getB());
-  setTile(op, convertElements(e, emitMatmul(e, op, a, b, sum),
-                              op.getType().getElementType()));
+  int64_t bytes = 0;
+  for (Value operand : {op.getA(), op.getB()})
+    if (!isShared(operand.getType()))
+      bytes += getSharedLayout(getLayout(operand.getType()),
+                               getElementTypeOrSelf(operand))
+                   .bytes;
+  int64_t depth = getShapeOf(op.getA()).back();
+  // Less would leave the vectors of a resident operand misaligned.
+  int64_t step = std::max(countPerRound(depth, bytes), kVectorBytes);
+  for (int64_t first = 0; first < depth; first += step) {
+    auto getPart = [&](Value operand, int64_t axis) {
+      int64_t count = std::min(step, depth - first);
+      if (!isShared(operand.getType()))
+        return stagePart(e, getTile(operand), axis, first, count);
+      SharedTile part = getShared(operand);
+      part.shape[axis] = count;
+      part.start = first * part.strides[axis];
+      return part;
+    };
+    SharedTile a = getPart(op.getA(), layout.getRank() - 1);
+    sum = emitMatmul(e, op, a, getPart(op.getB(), layout.getRank() - 2), sum);
+  }
+  setTile(op, convertElements(e, sum, op.getType().getElementType()));
 }
 
 Tile KernelLowering::emitSlice(Value source, ValueRange offsets, Value pad,
@@ -196,8 +218,8 @@ bool KernelLowering::emitTileOp(Operation *op) {
         Type element = iota.getType().getElementType();
         Expr first = e.getCoordinate(layout, iota.getAxis());
         setTile(iota, {layout, element, [&](Index index) {
-                         Expr at =
-                             first + layout.getCoordinate(index, iota.getAxis());
+                         Expr at = first +
+                                   layout.getCoordinate(index, iota.getAxis());
                          return e.convert(e.get(at, e.getI32Type()), element);
                        }});
       })

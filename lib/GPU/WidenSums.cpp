@@ -21,12 +21,11 @@ static SmallVector<MatmulOp> findChain(scf::ForOp loop, BlockArgument carried) {
 }
 
 static MapOp convertTile(OpBuilder &builder, Value tile, Type element) {
-  return MapOp::create(builder, tile.getLoc(),
-                       cast<ShapedType>(tile.getType()).clone(element), tile,
-                       [&](OpBuilder &b, Location loc, ValueRange x) {
-                         return SmallVector<Value>{
-                             createConversion(b, loc, x[0], element)};
-                       });
+  return MapOp::create(
+      builder, tile.getLoc(), cast<ShapedType>(tile.getType()).clone(element),
+      tile, [&](OpBuilder &b, Location loc, ValueRange x) {
+        return SmallVector<Value>{createConversion(b, loc, x[0], element)};
+      });
 }
 
 static void widen(scf::ForOp loop, BlockArgument carried) {

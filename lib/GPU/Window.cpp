@@ -7,32 +7,36 @@
 
 namespace mlir::tile::device {
 
-Window::Window(const SharedTile &tile)
-    : origin(tile.buffer), element(tile.element),
-      strides(tile.strides.begin(), tile.strides.end()),
-      begins(tile.shape.size(), 0), counts(tile.shape.begin(), tile.shape.end()),
-      axis(tile.axis), alignment(tile.width * getByteSize(element)) {
+Window::Window(ThreadEmitter &e, const SharedTile &tile)
+    : origin(e.advance(tile.buffer, tile.start * getByteSize(tile.element))),
+      element(tile.element), strides(tile.strides.begin(), tile.strides.end()),
+      begins(tile.shape.size(), 0),
+      counts(tile.shape.begin(), tile.shape.end()), axis(tile.axis),
+      alignment(tile.width * getByteSize(element)) {
   if (axis >= 0)
     counts[axis] = llvm::alignTo(tile.shape[axis], tile.width);
 }
 
 Window::Window(ThreadEmitter &e, const SharedTile &tile, ArrayRef<Expr> offsets,
                ArrayRef<int64_t> shape)
-    : Window(tile) {
+    : Window(e, tile) {
   int64_t skipped = std::ssize(offsets) - std::ssize(shape);
   if (axis >= 0)
-    alignment = alignment | (offsets[axis] | tile.shape[axis]) * getByteSize(element);
+    alignment =
+        alignment | (offsets[axis] | tile.shape[axis]) * getByteSize(element);
   axis -= skipped;
-  clip(e, tile.buffer, llvm::to_vector_of<Expr>(tile.shape),
+  clip(e, origin, llvm::to_vector_of<Expr>(tile.shape),
        SmallVector<Expr>(strides), offsets, shape);
 }
 
 Window::Window(ThreadEmitter &e, Value array, ValueRange offsets, Type tile)
-    : element(getElementTypeOrSelf(tile)), axis(getContiguousAxis(array, tile)) {
+    : element(getElementTypeOrSelf(tile)),
+      axis(getContiguousAxis(array, tile)) {
   ArrayLayout layout(e, array);
   ArrayRef<int64_t> shape = cast<ShapedType>(tile).getShape();
   clip(e, e.toGlobal(layout.data), layout.sizes, layout.strides,
-       llvm::map_to_vector(offsets, [&](Value i) { return e.toI64(i); }), shape);
+       llvm::map_to_vector(offsets, [&](Value i) { return e.toI64(i); }),
+       shape);
   if (axis < 0)
     return;
   Expr steps = e.widen(begins[axis] | counts[axis]);
@@ -85,7 +89,8 @@ Locator::Locator(ThreadEmitter &e, const Window &window, const Layout &layout)
 
 Value Locator::getAddress(Index index) {
   Value address = first;
-  for (auto [coordinate, stride] : llvm::zip(layout.split(index), window.strides))
+  for (auto [coordinate, stride] :
+       llvm::zip(layout.split(index), window.strides))
     address =
         e.advance(address, stride * (coordinate * getByteSize(window.element)));
   return address;
@@ -95,11 +100,16 @@ Expr Locator::exists(Index index) {
   Expr all = window.exists;
   for (int64_t axis : llvm::seq(layout.getRank())) {
     const Expr &count = window.counts[axis];
-    if (window.begins[axis].is(0) &&
-        layout.getCoordinate(index | layout.getThreadBits(), axis) <
-            count.getConstant().value_or(0))
-      continue;
     int64_t coordinate = layout.getCoordinate(index, axis);
+    if (window.begins[axis].getConstant() && count.getConstant()) {
+      int64_t begin = *window.begins[axis].getConstant();
+      int64_t end = begin + *count.getConstant();
+      int64_t last = layout.getCoordinate(index | layout.getThreadBits(), axis);
+      if (last < begin || coordinate >= end)
+        return 0;
+      if (coordinate >= begin && last < end)
+        continue;
+    }
     auto [test, isNew] = tests.try_emplace({axis, coordinate});
     if (isNew)
       test->second = below(coordinates[axis] + coordinate, count);
@@ -227,7 +237,8 @@ void copy(ThreadEmitter &e, const Window &from, const SharedTile &to,
                Value extent = e.get(to.shape[axis], e.getI32Type());
                Expr at = e.make<arith::RemUIOp>(*rest, extent);
                rest = e.make<arith::DivUIOp>(*rest, extent);
-               exists = exists & below(at - from.begins[axis], from.counts[axis]);
+               exists =
+                   exists & below(at - from.begins[axis], from.counts[axis]);
                source = source + e.widen(at) * from.strides[axis];
                target = target + at * to.strides[axis];
              }
@@ -241,7 +252,7 @@ void copy(ThreadEmitter &e, const Window &from, const SharedTile &to,
     return copyElements();
   Layout layout = getBlockedLayout(RankedTensorType::get(to.shape, to.element),
                                    to.axis, e.threads);
-  Window whole = forOwners(e, Window(to), layout);
+  Window whole = forOwners(e, Window(e, to), layout);
   withVectors(e, from, layout, [&](const Window &unit, int64_t width) {
     if (width == 1) {
       copyElements();
@@ -263,20 +274,35 @@ SharedTile stage(ThreadEmitter &e, const Tile &tile,
                  const SharedLayout &layout) {
   SharedTile shared(e, layout);
   e.announce(AccessKind::Writes, shared.buffer);
-  write(e, Window(shared), tile);
+  write(e, Window(e, shared), tile);
   return shared;
 }
 
 SharedTile stage(ThreadEmitter &e, const Tile &tile) {
-  const Layout &layout = tile.layout;
-  return stage(e, tile,
-               {layout.getShape(), tile.element,
-                orderAxes(layout.getRank(), layout.getLaneAxis())});
+  return stage(e, tile, getSharedLayout(tile.layout, tile.element));
+}
+
+SharedTile stagePart(ThreadEmitter &e, const Tile &tile, int64_t axis,
+                     int64_t first, int64_t count) {
+  Coordinates shape(tile.layout.getShape());
+  if (std::exchange(shape[axis], count) == count)
+    return stage(e, tile);
+  SharedTile part(e, {shape, tile.element, getLaneOrder(tile.layout)});
+  e.announce(AccessKind::Writes, part.buffer);
+  write(e, placePart(e, part, tile.layout, axis, first), tile);
+  return part;
+}
+
+Window placePart(ThreadEmitter &e, const SharedTile &part, const Layout &whole,
+                 int64_t axis, int64_t first) {
+  SmallVector<Expr> offsets(whole.getRank(), 0);
+  offsets[axis] = -first;
+  return {e, part, offsets, whole.getShape()};
 }
 
 Tile fetch(ThreadEmitter &e, const SharedTile &tile, const Layout &layout) {
   e.announce(AccessKind::Reads, tile.buffer);
-  return read(e, Window(tile), layout);
+  return read(e, Window(e, tile), layout);
 }
 
 SharedLayout getDenseLayout(ArrayRef<int64_t> shape, Type element) {

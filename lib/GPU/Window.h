@@ -14,13 +14,15 @@ struct SharedTile : SharedLayout {
       : SharedLayout(layout), buffer(buffer) {}
 
   Value buffer;
+  /// The elements before this tile, if it is a part of the buffer's.
+  int64_t start = 0;
 };
 
 /// Where the elements of a tile are in memory, and which of them exist there.
 /// Making one announces nothing.
 struct Window {
   /// All of a tile.
-  explicit Window(const SharedTile &tile);
+  Window(ThreadEmitter &e, const SharedTile &tile);
   /// A part of the given shape, at offsets of type index or i64.
   Window(ThreadEmitter &e, const SharedTile &tile, ArrayRef<Expr> offsets,
          ArrayRef<int64_t> shape);
@@ -77,11 +79,19 @@ void add(ThreadEmitter &e, const Window &window, const Tile &tile);
 // The functions below announce their accesses.
 
 /// Fills `to` from an array. A null `pad` is zero.
-void copy(ThreadEmitter &e, const Window &from, const SharedTile &to, Value pad);
+void copy(ThreadEmitter &e, const Window &from, const SharedTile &to,
+          Value pad);
 /// Puts a tile in a new buffer.
-SharedTile stage(ThreadEmitter &e, const Tile &tile, const SharedLayout &layout);
+SharedTile stage(ThreadEmitter &e, const Tile &tile,
+                 const SharedLayout &layout);
 /// The same, in the order that suits the tile's lanes.
 SharedTile stage(ThreadEmitter &e, const Tile &tile);
+/// The same, for `count` positions from `first` along one axis.
+SharedTile stagePart(ThreadEmitter &e, const Tile &tile, int64_t axis,
+                     int64_t first, int64_t count);
+/// The window of the whole tile in such a part.
+Window placePart(ThreadEmitter &e, const SharedTile &part, const Layout &whole,
+                 int64_t axis, int64_t first);
 Tile fetch(ThreadEmitter &e, const SharedTile &tile, const Layout &layout);
 
 /// Row-major, with no gaps.

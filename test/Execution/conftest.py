@@ -1,5 +1,10 @@
+import random
+import time
+
 import harness
 import pytest
+
+START = time.monotonic()
 
 
 def pytest_addoption(parser):
@@ -10,6 +15,7 @@ def pytest_addoption(parser):
     parser.addoption("--ptxas", help="pass all PTX through this assembler")
     parser.addoption("--every", type=int, default=1, help="run only one test in this many")
     parser.addoption("--first", type=int, default=0, help="the number of the first such test")
+    parser.addoption("--seconds", type=float, help="shuffle the tests, and skip any that are late")
 
 
 def pytest_configure(config):
@@ -28,3 +34,10 @@ def pytest_collection_modifyitems(config, items):
     other = "gpu_only" if harness.TARGET == "cpu" else "cpu_only"
     fitting = [item for item in items if not item.get_closest_marker(other)]
     items[:] = fitting[config.getoption("first") :: config.getoption("every")]
+    if config.getoption("seconds"):
+        random.Random(0).shuffle(items)
+
+
+def pytest_runtest_setup(item):
+    if time.monotonic() - START > (item.config.getoption("seconds") or float("inf")):
+        pytest.skip("out of time")

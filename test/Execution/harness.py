@@ -96,9 +96,11 @@ def assemble(path):
 
 
 def tile_run(*arguments, **options):
-    """An option among the arguments takes the place of the same one in OPTIONS."""
+    """The arguments override OPTIONS. A target among them overrides all that go with one."""
     arguments = list(map(str, arguments))
     given = {argument.split("=")[0] for argument in arguments}
+    if "--target" in given:
+        given |= {"--arch", "--threads", "--emulator-seed"}
     command = [BIN / "tile-run", *(o for o in OPTIONS if o.split("=")[0] not in given), *arguments]
     with tempfile.TemporaryDirectory() as folder:
         ptx = Path(folder) / "kernels.ptx"

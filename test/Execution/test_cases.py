@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import assert_close, assert_same, attempt, compute, example, random, run, tile
+from harness import assert_close, assert_same, attempt, compute, example, random, run, sized, tile
 
 
 def floats(*values):
@@ -110,7 +110,7 @@ def test_twenty_chained_products_with_the_identity():
     assert_same(*compute(body, [x, np.eye(64, dtype=np.float32)], [(x.shape, "f32")]), x)
 
 
-@pytest.mark.parametrize("side", [512, 2048])
+@pytest.mark.parametrize("side", sized([512, 2048], [160, 256]))
 def test_a_large_tile_does_not_use_the_stack(side):
     x = random((side, side), "f32")
     body = """%s = arith.mulf %a, %a : !a
@@ -120,33 +120,35 @@ def test_a_large_tile_does_not_use_the_stack(side):
 
 
 def test_offsets_past_32_bits():
-    text = """
+    """Counts the whole array or, on a GPU, the bytes from which a 32-bit offset would wrap."""
+    size, step = sized((2**16, 2**16), (2**10, 2**31))
+    text = f"""
     !bytes = memref<?xi8>
-    !all = tensor<65536xi8>
-    tile.kernel @write(%x: !bytes, %at: index) {
+    !all = tensor<{size}xi8>
+    tile.kernel @write(%x: !bytes, %at: index) {{
       %seven = arith.constant dense<7> : tensor<16xi8>
       tile.store %seven, %x[%at] : tensor<16xi8>, !bytes
       tile.return
-    }
-    tile.kernel @count(%x: !bytes, %total: memref<1xi64>) {
+    }}
+    tile.kernel @count(%x: !bytes, %total: memref<1xi64>) {{
       %c0 = arith.constant 0 : index
-      %size = arith.constant 65536 : index
+      %step = arith.constant {step} : index
       %i = tile.block_id 0
-      %first = arith.muli %i, %size : index
+      %first = arith.muli %i, %step : index
       %t = tile.load %x[%first] : !bytes -> !all
-      %wide = arith.extui %t : !all to tensor<65536xi64>
-      %sum = tile.reduce add %wide axes [0] : tensor<65536xi64> -> tensor<1xi64>
+      %wide = arith.extui %t : !all to tensor<{size}xi64>
+      %sum = tile.reduce add %wide axes [0] : tensor<{size}xi64> -> tensor<1xi64>
       tile.atomic_add %sum, %total[%c0] : tensor<1xi64>, memref<1xi64>
       tile.return
-    }
-    func.func @main(%x: !bytes, %total: memref<1xi64>, %last: index) -> i8 {
+    }}
+    func.func @main(%x: !bytes, %total: memref<1xi64>, %last: index) -> i8 {{
       %c1 = arith.constant 1 : index
-      %blocks = arith.constant 32769 : index
+      %blocks = arith.constant {2**31 // step + 1} : index
       tile.launch @write[%c1](%x, %last) : !bytes, index
       tile.launch @count[%blocks](%x, %total) : !bytes, memref<1xi64>
       %v = memref.load %x[%last] : !bytes
       return %v : i8
-    }"""
+    }}"""
     done, (total,) = attempt(text, f"{2**31 + 8}xi8=0", np.zeros(1, np.int64), 2**31 + 7)
     assert (done.stdout, total) == ("7\n", 7)
 

@@ -9,7 +9,18 @@ import subprocess
 
 import numpy as np
 import pytest
-from harness import BIN, ROOT, TYPES, assert_same, element, example, memref, random, tile_run
+from harness import (
+    BIN,
+    ROOT,
+    TARGET,
+    TYPES,
+    assert_same,
+    element,
+    example,
+    memref,
+    random,
+    tile_run,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -174,8 +185,17 @@ def test_nothing_is_converted(parameter, value, message):
         ("--save 2=no/such/folder.npy", "cannot write no/such/folder.npy"),
         ("--save 2=.", "cannot write ."),
         ("--save 1=y.npy --save 2=./y.npy", "named as an output twice"),
-        ("--target cuda", "--target cuda is not available"),
-        ("--arch sm_90a --emit asm", "unknown architecture 'sm_90a'"),
+        ("--target tpu", "Cannot find option named 'tpu'"),
+        ("--target cpu --arch z80", "unknown architecture 'z80'"),
+        ("--target cpu --arch sm_90a", "--arch sm_90a is a GPU; add --target cuda"),
+        ("--target cuda --arch sm_75", "unknown GPU architecture 'sm_75'; use sm_80, "),
+        ("--target cuda --device 99", "there is no GPU"),
+        ("--target cpu --device 0", "--device needs --target cuda"),
+        ("--target cpu --emulator-seed 1", "--emulator-seed needs --target cuda-emulator"),
+        ("--target cuda-emulator --bench", "the emulator says nothing about time"),
+        ("--target cpu --save-ptx x.ptx", "--save-ptx needs a run on a GPU"),
+        ("--target cpu --emit ptx", "does not pass through that stage"),
+        ("--target cuda --emit vector", "does not pass through that stage"),
         ("--threads 0", "at least 1"),
         ("-o out.txt", "-o needs --emit"),
         ("--emit asm --print 0", "--emit stops before the run"),
@@ -188,6 +208,7 @@ def test_wrong_options(options, message):
     assert os.listdir() == []
 
 
+@pytest.mark.cpu_only("it is about processors")
 def test_code_for_another_machine_is_not_run():
     other = "x86-64" if os.uname().machine == "aarch64" else "aarch64"
     assert "this machine cannot run code for" in fails(takes(), "--arch", other)
@@ -238,6 +259,7 @@ def test_expect():
     assert "argument 0 is 2x3xf32, but the file holds 2x3xf64" in fails(*command)
 
 
+@pytest.mark.skipif(TARGET == "cuda-emulator", reason="the emulator has no clock")
 def test_bench_prints_json_and_saves_the_first_run():
     np.save("b.npy", np.ones(8, np.float32))
     with open("p.mlir", "w") as file:
@@ -266,6 +288,7 @@ def test_emitted_tile_ir_and_bytecode_run_again():
     assert succeeds("stage.mlir", *arguments) == succeeds("b.mlirbc", *arguments) == expected
 
 
+@pytest.mark.cpu_only("its arrays are in host memory")
 def test_a_module_runs_under_dlopen_without_llvm():
     succeeds(ROOT / "examples/sin_add.mlir", "--emit", "module", "-o", "m.o")
     libraries = BIN.parent / "lib"

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 from gradients import check, vjp
-from harness import BIN, ROOT, assert_close, assert_same, example, random, run, wide
+from harness import BIN, ROOT, assert_close, assert_same, example, random, run, sized, wide
 
 C128 = "complex<f64>"
 
@@ -164,7 +164,7 @@ def test_fft_filter_gradients():
 
 
 def test_the_custom_adjoint_of_attention_agrees_with_autodiff():
-    *arrays, seed = (random((3, 333, 64), "f32", seed) for seed in range(5))
+    *arrays, seed = (random(sized((3, 333, 64), (1, 150, 64)), "f32", seed) for seed in range(5))
     request = {"cotangents": {3: seed}, "wanted": [0, 1, 2]}
     after, derived = vjp(example("attention"), *arrays, **request)
     _, custom = vjp(example("attention"), *arrays, **request, options=["--entry", "main_custom"])
@@ -197,6 +197,26 @@ def test_the_network_and_its_gradient(real, tolerance):
     check(program.replace("@evaluate", "@main"), network, *arrays, tolerance=tolerance)
 
 
+def test_a_few_steps_of_training():
+    """Against Adam in NumPy, on the gradients that the test above checks."""
+    program = example("mlp/network").replace("!real = f16", "!real = f32")
+    parameters, image = random((103, 32), "f32") / 4, random((9, 11, 3), "f32")
+    parameters[102] += 1
+    batches = np.random.default_rng(0).integers(0, 99, (3, 70), dtype=np.int32)
+    arrays = parameters, np.zeros((2, 103, 32), np.float32), image, batches, random((3,), "f32")
+    trained, _, _, _, losses = run(program, *arrays, 0, options=["--entry=train"])
+    mean = square = 0
+    for step, pixels in enumerate(batches, 1):
+        arrays = parameters, image, pixels, np.array(0, np.float32), np.zeros((0, 0, 3), np.float32)
+        request = {"cotangents": {3: 1}, "wanted": [0], "options": ["--entry=evaluate"]}
+        after, (gradient,) = vjp(program, *arrays, **request)
+        np.testing.assert_allclose(losses[step - 1], after[3], rtol=1e-4)
+        mean, square = 0.9 * mean + 0.1 * gradient, 0.999 * square + 0.001 * gradient**2
+        spread = np.sqrt(square / (1 - 0.999**step)) + 1e-8
+        parameters = parameters - 0.01 * mean / (1 - 0.9**step) / spread
+    np.testing.assert_allclose(trained, parameters, rtol=0, atol=1e-4)
+
+
 def run_with_tools(command, folder):
     environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
     return subprocess.run(
@@ -204,6 +224,7 @@ def run_with_tools(command, folder):
     ).stdout
 
 
+@pytest.mark.cpu_only("it chooses its own target")
 def test_low_pass_script(tmp_path):
     printed = run_with_tools([sys.executable, ROOT / "examples/low_pass.py"], tmp_path)
     before, after = map(float, re.findall(r"\d+\.\d+", printed)[:2])
@@ -211,6 +232,7 @@ def test_low_pass_script(tmp_path):
     assert (tmp_path / "low_pass.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.cpu_only("it chooses its own target")
 @pytest.mark.parametrize("real", ["f16", "f32"])
 def test_training_script(real, tmp_path):
     command = [sys.executable, ROOT / "examples/mlp/train.py", "--steps=1000", f"--real={real}"]
@@ -219,6 +241,7 @@ def test_training_script(real, tmp_path):
     assert (tmp_path / "mlp.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.cpu_only("the order of sums")
 def test_training_gives_the_same_bits_twice():
     batches = np.random.default_rng(0).integers(0, 64 * 64, (100, 1024), dtype=np.int32)
     arrays = [random((103, 32), "f16") / 8, np.zeros((2, 103, 32), np.float32)]
@@ -230,12 +253,14 @@ def test_training_gives_the_same_bits_twice():
     assert [a.tobytes() for a in first] == [a.tobytes() for a in second]
 
 
+@pytest.mark.cpu_only("it chooses its own target")
 def test_demo_script(tmp_path):
     assert "agrees with NumPy" in run_with_tools(
         [sys.executable, ROOT / "examples/demo.py"], tmp_path
     )
 
 
+@pytest.mark.cpu_only("it chooses its own target")
 @pytest.mark.parametrize("name", ["tutorial", "gradients"])
 def test_the_commands_of_a_page(name, tmp_path):
     """Saves each program under the name in its first line, and replays the commands."""

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from harness import COMPLEX, compute, random, wide
+from harness import COMPLEX, compute, random, sized, wide
 
 # Powers of two, mixed radices, primes with butterflies, and primes that need Bluestein's method.
 LENGTHS = [*range(1, 18), 31, 32, 33, 37, 49, 64, 74, 100, 128, 243, 256, 512, 961, 1000, 1024]
-LONG = [1009, 2310, 4096, 5000, 10007, 65536]
+LONG = [1009, 2310, 4096, 5000, *sized([10007, 65536], [4001, 8192])]
 
 
 def assert_transform(actual, expected):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from gradients import check, check_tiles, sum_gradients, vjp
-from harness import assert_close, assert_same, example, failure, random, run, wrap
+from harness import assert_close, assert_same, example, failure, random, run, sized, wrap
 
 ONE = [((1,), "f64")]
 # A loop bound that the compiler cannot know.
@@ -205,9 +205,9 @@ def test_empty_arrays_and_grids(sizes):
         assert_same(array, np.zeros_like(before))
 
 
-def test_a_512_by_512_tile():
-    x = random((512, 512), "f32")
-    (gradient,) = sum_gradients("%r0 = math.sin %a : !a", [x], [((512, 512), "f32")])
+def test_a_very_large_tile():
+    x = random(sized((512, 512), (256, 256)), "f32")
+    (gradient,) = sum_gradients("%r0 = math.sin %a : !a", [x], [(x.shape, "f32")])
     assert_close(gradient, np.cos(x.astype(np.float64)), 8)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from gradients import autodiff, check, vjp
-from harness import assert_close, random, wide
+from harness import assert_close, random, sized, wide
 
 
 def product(m, n, k, begin=0, transposed="", name="f64"):
@@ -86,5 +86,7 @@ def test_other_types(name):
     _, found = vjp(program, a, b, bias, c, 45, cotangents={3: c}, wanted=[0, 1, 2], grid="3,3,2")
     a, b, c = wide(a).conj(), wide(b).conj(), wide(c)
     expected = c @ b.T, np.einsum("gik,gij->kj", a, c), c.sum(axis=(0, 1))
+    # A GPU adds the parts of a gradient to it one by one, in any order.
+    roundings = 4 if "16" in name else sized(4, 8)
     for gradient, value in zip(found, expected, strict=True):
-        assert_close(gradient, value, 4, scale=np.abs(value).max())
+        assert_close(gradient, value, roundings, scale=np.abs(value).max())

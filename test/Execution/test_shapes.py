@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import EXTENTS, TYPES, assert_same, compute, element, random, tile
+from harness import EXTENTS, TYPES, assert_same, compute, element, random, sized, tile
 
 
 @pytest.mark.parametrize("name", TYPES)
@@ -108,7 +108,7 @@ def test_chains_of_views(seed):
             case 0:
                 order = generator.permutation(value.ndim).tolist()
                 value, op = value.transpose(order), f"tile.transpose {source} {order}"
-            case 1 if value.size < 2000:
+            case 1 if value.size < sized(2000, 1000):
                 value = np.broadcast_to(value, [3 if n == 1 else n for n in (1, *value.shape)][-4:])
                 op = f"tile.broadcast {source}"
             case 2:

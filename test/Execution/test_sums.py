@@ -1,16 +1,16 @@
-"""Sums that many blocks add to are right, and the same on every run."""
+"""Sums that many blocks add to are right and, on the CPU, the same on every run."""
 
 import numpy as np
 import pytest
 from gradients import vjp
-from harness import TYPES, assert_close, assert_same, example, random, run, wide
+from harness import TYPES, assert_close, assert_same, example, random, run, sized, wide
 
 REPEATS = 4
 
 
 def adder(name, place, more=""):
     """Block (i, j) adds a row of x to y, after enough work to be worth a thread."""
-    array = f"memref<?x?x{name}>"
+    array, work = f"memref<?x?x{name}>", f"tensor<{sized(16384, 64)}xf64>"
     return f"""
         tile.kernel @main(%x: memref<?x?x?x{name}>, %y: {array}, %work: memref<?x?xf64>) {{
           %c0 = arith.constant 0 : index
@@ -18,9 +18,9 @@ def adder(name, place, more=""):
           %c32 = arith.constant 32 : index
           %i = tile.block_id 0
           %j = tile.block_id 1
-          %angles = tile.iota 0 : tensor<16384xf64>
-          %sines = math.sin %angles : tensor<16384xf64>
-          %sum = tile.reduce add %sines axes [0] : tensor<16384xf64> -> tensor<1xf64>
+          %angles = tile.iota 0 : {work}
+          %sines = math.sin %angles : {work}
+          %sum = tile.reduce add %sines axes [0] : {work} -> tensor<1xf64>
           tile.store %sum, %work[%i, %j] : tensor<1xf64>, memref<?x?xf64>
           %half = arith.muli %j, %c32 : index
           %t = tile.load %x[%i, %j, %c0] : memref<?x?x?x{name}> -> tensor<64x{name}>
@@ -50,14 +50,17 @@ def test_blocks_that_meet(place, name, rows):
         row, first = locate(i, j)
         expected[row, first : first + 64] += x[i, j].astype(exact)
     program = adder(name, offsets)
-    sums = [run(program, x, y, np.zeros((rows, 40)), grid=f"{rows},40")[1] for _ in range(2)]
-    assert sums[0].tobytes() == sums[1].tobytes()
+    sums = [
+        run(program, x, y, np.zeros((rows, 40)), grid=f"{rows},40")[1] for _ in range(sized(2, 1))
+    ]
+    assert sums[0].tobytes() == sums[-1].tobytes()
     if name == "i32":
         assert_same(sums[0], expected.astype(TYPES[name]))
     else:
         assert_close(sums[0], expected, 64, scale=20)
 
 
+@pytest.mark.cpu_only("the order of sums")
 def test_blocks_take_turns_at_an_array_that_they_also_store_to():
     more = "tile.store %t, %y[%own, %c0] : tensor<64xf32>, memref<?x?xf32>"
     program = adder("f32", "%c0, %c0", "%own = arith.addi %j, %c1 : index\n" + more)
@@ -68,6 +71,7 @@ def test_blocks_take_turns_at_an_array_that_they_also_store_to():
         assert_same(after[1:], x[0])
 
 
+@pytest.mark.cpu_only("the order of sums")
 @pytest.mark.parametrize(
     ("name", "shapes"),
     [

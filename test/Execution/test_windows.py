@@ -13,6 +13,7 @@ from harness import (
     memref,
     random,
     run,
+    sized,
     tile,
     tile_of,
 )
@@ -213,7 +214,7 @@ def test_maps_over_rows_that_stop_short(name, width, columns):
 @pytest.mark.parametrize("name", [t for t in TYPES if t != "i1"])
 def test_many_blocks_add_to_the_same_elements(name):
     """Whole-tile and scalar atomics on one array exclude each other."""
-    blocks = 120 if "16" in name and name not in INTEGERS else 40000
+    blocks = 120 if "16" in name and name not in INTEGERS else sized(40000, 3000)
     ones, total = np.ones(20, TYPES[name]), np.zeros(20, TYPES[name])
     kind = "addi" if name in INTEGERS else "addf"
     scalar = f"""%one = memref.load %x[%c0] : {memref(ones)}
@@ -243,7 +244,8 @@ def test_outputs_too_large_for_the_caches(columns):
           tile.store %u, %y[%i, %c0] : tensor<1024xi32>, memref<?x?xi32>
           tile.return
         }"""
-    x = np.arange(6400 * columns, dtype=np.int32).reshape(6400, columns)
+    rows = sized(6400, 64)
+    x = np.arange(rows * columns, dtype=np.int32).reshape(rows, columns)
     assert_same(
-        run(program, x, np.ones_like(x), grid="6399")[1], np.vstack([2 * x[:-1], [[1] * columns]])
+        run(program, x, np.ones_like(x), grid=rows - 1)[1], np.vstack([2 * x[:-1], [[1] * columns]])
     )

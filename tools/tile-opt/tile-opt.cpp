@@ -7,11 +7,13 @@
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 
 int main(int argc, char **argv) {
-  mlir::registerAllPasses();
-  mlir::tile::registerTilePasses();
   mlir::DialectRegistry registry;
+#ifndef TILE_OPT_MINIMAL
+  mlir::registerAllPasses();
   mlir::registerAllDialects(registry);
   mlir::registerAllExtensions(registry);
+#endif
+  mlir::tile::registerTilePasses();
   mlir::tile::registerTileDialects(registry);
   return mlir::asMainReturnCode(
       mlir::MlirOptMain(argc, argv, "The tile optimizer\n", registry));

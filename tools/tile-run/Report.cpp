@@ -107,7 +107,9 @@ llvm::Error compareArrays(const Data &actual, const Array &expected,
       format(actual.array)));
 }
 
-llvm::Error benchmark(llvm::raw_ostream &os, llvm::function_ref<llvm::Expected<double>()> time, double compileMilliseconds) {
+llvm::Error benchmark(llvm::raw_ostream &os,
+                      llvm::function_ref<llvm::Expected<double>()> time,
+                      double compileMilliseconds) {
   std::vector<double> times;
   auto repeat = [&](double milliseconds, size_t leastRuns) -> llvm::Error {
     constexpr size_t kMostRuns = 100000;

@@ -39,7 +39,9 @@ private:
 };
 
 /// Warms up, repeats, and prints the times as one line of JSON.
-llvm::Error benchmark(llvm::raw_ostream &os, llvm::function_ref<llvm::Expected<double>()> time, double compileMilliseconds);
+llvm::Error benchmark(llvm::raw_ostream &os,
+                      llvm::function_ref<llvm::Expected<double>()> time,
+                      double compileMilliseconds);
 
 } // namespace tilerun
 

@@ -82,8 +82,8 @@ Error Run::finish(double compileMilliseconds) {
     return error;
   if (!options.bench)
     return Error::success();
-  return benchmark(llvm::outs(), [&] { return runner.time(); },
-                   compileMilliseconds);
+  return benchmark(
+      llvm::outs(), [&] { return runner.time(); }, compileMilliseconds);
 }
 
 Expected<tilert::Grid> Run::parseGrid() const {

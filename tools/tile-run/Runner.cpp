@@ -42,7 +42,8 @@ Error Runner::open(const Options &options) {
 
 Error Runner::load(const mlir::tile::Compilation &compilation) {
   entry = &compilation.entryPoints.front();
-  if (Error error = mlir::tile::Executable::load(compilation).moveInto(executable))
+  if (Error error =
+          mlir::tile::Executable::load(compilation).moveInto(executable))
     return error;
   if (Error error = executable->lookup(*entry).moveInto(code))
     return error;
@@ -91,8 +92,9 @@ llvm::Expected<double> Runner::time() {
     return error;
   double milliseconds = watch.getMilliseconds();
   if (stream)
-    if (Error error = attempt(
-            [&] { milliseconds = stream->record().getMillisecondsSince(start); }))
+    if (Error error = attempt([&] {
+          milliseconds = stream->record().getMillisecondsSince(start);
+        }))
       return error;
   return milliseconds;
 }

@@ -18,7 +18,8 @@ using namespace tilerun;
 namespace {
 
 /// Prints its own diagnostics.
-mlir::FailureOr<Compilation> compileFile(const Options &options, const std::string &arch,
+mlir::FailureOr<Compilation> compileFile(const Options &options,
+                                         const std::string &arch,
                                          const llvm::MemoryBuffer &file) {
   StringRef text = file.getBuffer();
   text.consume_front("\xEF\xBB\xBF"); // A byte-order mark.
@@ -40,7 +41,8 @@ mlir::FailureOr<Compilation> compileFile(const Options &options, const std::stri
       options.emit,
       options.verifyEach,
       options.getGradients(
-          module->lookupSymbol<mlir::FunctionOpInterface>(options.entry)), options.threads};
+          module->lookupSymbol<mlir::FunctionOpInterface>(options.entry)),
+      options.threads};
   if (!options.emits() || options.entry.getNumOccurrences() ||
       !options.cotangents.empty())
     settings.entry = options.entry;
@@ -105,7 +107,8 @@ int main(int argc, char **argv) {
   if (!file)
     return report(makeError("cannot read " + options.file + ": " +
                             file.getError().message()));
-  mlir::FailureOr<Compilation> compilation = compileFile(options, runner.getArch(), **file);
+  mlir::FailureOr<Compilation> compilation =
+      compileFile(options, runner.getArch(), **file);
   if (mlir::failed(compilation))
     return 1;
   return report(useCompilation(options, *compilation, runner, compileTime));

@@ -14,8 +14,8 @@ def Tile_KernelOp : Tile_Op<"kernel", [
   let description = [{
     The arguments are arrays and scalars, and there are no results. Blocks run
     in no order. Within a block, memory ops take effect in program order, even
-    when arguments overlap. `threads` is a hint for GPUs and never changes the
-    result.
+    when arguments overlap. `threads` is a hint for GPUs, and changes
+    results only by rounding.
 
     ```mlir
     tile.kernel @clear(%x: memref<?xf32>) attributes {threads = 64} {

@@ -7,8 +7,8 @@
 //   stream->download(onHost, x);
 //   stream->synchronize();
 //
-// Whatever can fail here throws `Error`. A device and its modules may serve many
-// threads, and a stream one at a time.
+// Whatever can fail here throws `Error`. A device and its modules may serve
+// many threads, and a stream one at a time.
 
 #ifndef TILEDIALECT_RUNTIME_CUDA_H
 #define TILEDIALECT_RUNTIME_CUDA_H
@@ -143,8 +143,8 @@ public:
   void fill(Strided to, const void *value, std::span<const int64_t> shape,
             int64_t elementBytes);
   /// Between arrays of one shape and type, with any strides. Pinned memory that
-  /// is contiguous is used later, in the stream's order; other host memory is done
-  /// with when the call returns, and so cannot be used in a graph.
+  /// is contiguous is used later, in the stream's order; other host memory is
+  /// done with when the call returns, and so cannot be used in a graph.
   void upload(const Array &to, const Array &from);
   void download(const Array &to, const Array &from);
   /// A new device array with the strides and the contents of `from`.

@@ -141,8 +141,9 @@ Module::Module(const std::shared_ptr<Device> &device, const char *ptx,
     int resident = 0;
     driver.countResidentBlocks(&resident, function, table->threads,
                                table->sharedBytes);
-    kernels.push_back({*table, function,
-                       int64_t{std::max(resident, 1)} * device->multiprocessors});
+    kernels.push_back(
+        {*table, function,
+         int64_t{std::max(resident, 1)} * device->multiprocessors});
   }
 }
 

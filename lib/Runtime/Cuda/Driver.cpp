@@ -22,7 +22,8 @@ static void *findEntry(void *library) {
 }
 
 Driver::Driver(const std::string &name)
-    : library(openLibrary(name)), getAddress(reinterpret_cast<decltype(getAddress)>(findEntry(library))) {
+    : library(openLibrary(name)),
+      getAddress(reinterpret_cast<decltype(getAddress)>(findEntry(library))) {
   try {
     init(0);
   } catch (const Error &error) {

@@ -1,5 +1,5 @@
-// The part of the CUDA Driver API that the runtime calls. It is declared here so
-// that building needs no CUDA.
+// The part of the CUDA Driver API that the runtime calls. It is declared here
+// so that building needs no CUDA.
 
 #ifndef TILE_LIB_RUNTIME_CUDA_DRIVER_H
 #define TILE_LIB_RUNTIME_CUDA_DRIVER_H

@@ -20,8 +20,8 @@ Stream::Stream(std::shared_ptr<Device> owner, Handle stream)
 std::shared_ptr<Stream> Stream::create(const std::shared_ptr<Device> &device) {
   void *stream = nullptr;
   device->use().createStream(&stream, /*NON_BLOCKING*/ 1);
-  return std::shared_ptr<Stream>(
-      new Stream(device, device->own(stream, [](const Driver &api, void *owned) {
+  return std::shared_ptr<Stream>(new Stream(
+      device, device->own(stream, [](const Driver &api, void *owned) {
         api.destroyStream(owned);
       })));
 }
@@ -108,7 +108,9 @@ void Stream::wait(const Event &event) {
   device->use().waitForEvent(handle.get(), event.handle.get(), 0);
 }
 
-void Event::synchronize() const { device->use().synchronizeEvent(handle.get()); }
+void Event::synchronize() const {
+  device->use().synchronizeEvent(handle.get());
+}
 
 double Event::getMillisecondsSince(const Event &start) const {
   start.synchronize();
