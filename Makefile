@@ -1,13 +1,15 @@
 # A thin front on the CMake presets, for Debian 12. Each target installs what it needs.
 
 PACKAGES = ccache clang-22 cmake g++ libgmock-dev libmlir-22-dev libtbb-dev libzstd-dev lld-22 \
-           llvm-22-dev llvm-22-tools mlir-22-tools ninja-build python3-venv zlib1g-dev
+           llvm-22-dev llvm-22-tools mlir-22-tools ninja-build python3-dev python3-venv zlib1g-dev
 ifeq ($(shell uname -m),aarch64)
 PACKAGES += libsleef3
 endif
 VENV = build/venv
+WITH_RUNTIME = g++ -std=c++20 -O2 -Iinclude -Lbuild/lib -Wl,--no-as-needed -lTileRuntime \
+               -Wl,-rpath,'$$ORIGIN/../lib'
 
-.PHONY: build demo test test-gpu-matrix test-foreign-ptx gpu-bundle lint format docs bench bench-threads bench-training packages clean
+.PHONY: build demo test test-gpu-matrix test-packages test-foreign-ptx gpu-bundle lint format docs bench bench-threads bench-training packages clean
 .NOTPARALLEL:
 
 build: packages $(VENV)/cuda
@@ -15,13 +17,17 @@ build: packages $(VENV)/cuda
 	cmake --build --preset default
 
 demo: build
-	PATH="$(CURDIR)/build/bin:$$PATH" $(VENV)/bin/python examples/demo.py
+	$(VENV)/bin/python examples/demo.py
 
 test: build
 	ctest --preset default
 
 test-gpu-matrix: build
 	ctest --preset default -C Matrix -R matrix
+
+# PyTorch, and pip from a wheel and from the last commit.
+test-packages: build build/bench/venv/installed
+	build/bench/venv/bin/pytest -q test/Embedding/Packages $(ARGS)
 
 # For a machine with a GPU, NumPy and this version of Python.
 BUNDLE_PYTHON = 3.12
@@ -58,21 +64,20 @@ docs: build
 	$(VENV)/bin/python scripts/reference.py build
 
 # For example: make bench ARGS="softmax --threads 1"
-bench: build build/bench/venv/installed build/bench/native.so
+bench: build build/bench/venv/installed build/bench/native.so build/bin/bench-c-api
 	build/bench/venv/bin/python -m bench $(ARGS)
 
 bench-training: build build/bench/venv/installed
-	PATH="$(CURDIR)/build/bin:$$PATH" build/bench/venv/bin/python -m bench.training
+	build/bench/venv/bin/python -m bench.training
 
 bench-threads: build
-	g++ -std=c++20 -O2 -fopenmp -Iinclude bench/launch.cpp -o build/bin/bench-threads \
-	    -Lbuild/lib -lTileRuntime -Wl,-rpath,'$$ORIGIN/../lib'
+	$(WITH_RUNTIME) -fopenmp bench/launch.cpp -o build/bin/bench-threads
 	build/bin/bench-threads
 
 clean:
 	rm -rf build
 
-CXX_FILES = $(shell find bench cmake include lib test tools -name '*.cpp' -o -name '*.h')
+CXX_FILES = $(shell find bench cmake examples include lib python test tools -name '*.cpp' -o -name '*.[ch]')
 
 packages:
 	@scripts/install-packages $(PACKAGES)
@@ -83,11 +88,15 @@ build/foreign/venv/installed: test/Emulator/Foreign/requirements.txt
 $(VENV)/installed build/bench/venv/installed build/foreign/venv/installed:
 	/usr/bin/python3 -m venv $(@D)
 	$(@D)/bin/pip install --quiet --requirement $^
+	echo "$(CURDIR)/build/python" > $$(echo $(@D)/lib/python3*/site-packages)/tile_dialect.pth
 	touch $@
 
 # NVIDIA's packages are laid out like a CUDA toolkit.
 $(VENV)/cuda: | $(VENV)/installed
 	ln -sfnr $(VENV)/lib/python3*/site-packages/nvidia/cu13 $@
+
+build/bin/bench-c-api: bench/c_api.cpp include/TileDialect/C/Runtime.h
+	$(WITH_RUNTIME) $< -o $@
 
 # GCC, because FFTW's threads use its OpenMP library.
 build/bench/native.so: bench/native.cpp

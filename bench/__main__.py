@@ -8,7 +8,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from bench import workloads
+from bench import interfaces, workloads
 from bench.measure import LIMIT, Ours, Peers, Row, list_cases
 
 PEERS = ("NumPy", "PyTorch", "torch.compile", "JAX", "FFTW", "Warp")
@@ -73,6 +73,9 @@ def main() -> None:
     parser.add_argument("--skip", nargs="+", choices=PEERS, default=[], help="peers to leave out")
     options = parser.parse_args()
 
+    if re.search(options.rows, "interfaces"):
+        interfaces.main()
+        print()
     print("Times are in milliseconds. A ratio above 1 means that tile is the fastest.\n")
     print_line(HEADINGS)
     print_line((":---", *["---:"] * (len(HEADINGS) - 1)))

@@ -83,7 +83,7 @@ class Ours:
         (folder / "program.mlir").write_text(case.program)
         self.command = ["taskset", "-c", ",".join(map(str, cores))]
         self.command += [str(ROOT / "build/bin/tile-run"), str(folder / "program.mlir")]
-        self.command += ["--entry", case.entry]
+        self.command += ["--entry", case.entry, "--no-cache"]
         count = len(arrays) - case.gradients
         for i, array in enumerate(arrays):
             np.save(folder / f"{i}.npy", array)

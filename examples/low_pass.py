@@ -1,11 +1,10 @@
-"""Filters a noisy sine with low_pass.mlir and plots it. tile-run has to be on the PATH."""
+"""Filters a noisy sine with low_pass.mlir and plots it."""
 
 import argparse
-import subprocess
-import tempfile
 from pathlib import Path
 
 import numpy as np
+import tile_dialect
 from matplotlib.figure import Figure
 
 
@@ -17,12 +16,9 @@ def main() -> None:
 
     clean = np.sin(2 * np.pi * 4 * np.arange(512) / 512)
     noisy = clean + np.random.default_rng(0).normal(0, 0.4, 512)
-    command = ["tile-run", str(Path(__file__).resolve().with_name("low_pass.mlir"))]
-    command += ["--arg=x.npy", f"--arg={options.cutoff}", "--arg=512xf64=0", "--save=2=y.npy"]
-    with tempfile.TemporaryDirectory() as folder:
-        np.save(f"{folder}/x.npy", noisy)
-        subprocess.run(command, cwd=folder, check=True)
-        filtered = np.load(f"{folder}/y.npy")
+    module = tile_dialect.compile(Path(__file__).resolve().with_name("low_pass.mlir"))
+    filtered = np.empty_like(noisy)
+    module.main(noisy, options.cutoff, filtered)
 
     figure = Figure(figsize=(9, 4), layout="constrained")
     axes = figure.subplots()

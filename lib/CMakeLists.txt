@@ -1,3 +1,3 @@
-foreach(directory IR Analysis Transforms Autodiff Codegen CPU GPU Runtime Emulator Compiler)
+foreach(directory IR Analysis Transforms Autodiff Codegen CPU GPU Compiler CAPI)
   add_subdirectory(${directory})
 endforeach()

@@ -2,6 +2,8 @@ find_package(GTest REQUIRED)
 find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
 find_program(TILE_LIT NAMES lit llvm-lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 
+set(with_package PYTHONPATH=path_list_prepend:${PROJECT_BINARY_DIR}/python)
+
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 add_test(NAME lit COMMAND ${TILE_LIT} -sv --no-progress-bar ${CMAKE_CURRENT_BINARY_DIR})
 
@@ -17,6 +19,20 @@ target_link_libraries(tile-cuda-tests PRIVATE TileRuntime GTest::gmock_main)
 add_dependencies(tile-cuda-tests TileEmulator)
 add_test(NAME cuda-runtime COMMAND tile-cuda-tests --gtest_brief=1)
 
+add_executable(tile-c-tests Unit/CAPITest.cpp)
+target_link_libraries(tile-c-tests PRIVATE TileCompilerC GTest::gmock_main)
+add_dependencies(tile-c-tests TileEmulator)
+add_test(NAME c-api COMMAND tile-c-tests --gtest_brief=1)
+
+if(TILE_BUILD_PYTHON)
+  add_test(NAME embedding
+           COMMAND Python3::Interpreter -B -m pytest -q -n auto ${CMAKE_CURRENT_SOURCE_DIR}/Embedding
+                   --ignore=${CMAKE_CURRENT_SOURCE_DIR}/Embedding/Packages)
+  set_tests_properties(embedding PROPERTIES
+    ENVIRONMENT TILE_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
+    ENVIRONMENT_MODIFICATION "${with_package};PATH=path_list_append:${LLVM_TOOLS_BINARY_DIR}")
+endif()
+
 add_test(NAME reference
          COMMAND Python3::Interpreter ${PROJECT_SOURCE_DIR}/scripts/reference.py
                  ${PROJECT_BINARY_DIR} --check)
@@ -31,7 +47,8 @@ function(add_execution_test name)
            COMMAND Python3::Interpreter -B -m pytest -q -n auto
                    ${CMAKE_CURRENT_SOURCE_DIR}/Execution ${ARGN})
   set_tests_properties(${name} PROPERTIES
-    ENVIRONMENT TILE_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} SKIP_RETURN_CODE 77 TIMEOUT 1800)
+    ENVIRONMENT TILE_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ENVIRONMENT_MODIFICATION ${with_package}
+    SKIP_RETURN_CODE 77 TIMEOUT 1800)
 endfunction()
 
 add_execution_test(execution)

@@ -1,15 +1,14 @@
-"""Trains network.mlir on a photograph, and draws the result. tile-run has to be on the PATH."""
+"""Trains network.mlir on a photograph, and draws the result."""
 
 import argparse
 import itertools
-import subprocess
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tile_dialect
 from matplotlib import cbook
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
@@ -18,7 +17,7 @@ from PIL import Image, ImageOps
 Array = NDArray[Any]
 SIDE = 512
 BATCH = 1024
-# The steps of one call of tile-run, after which the script reports.
+# The steps of one call, after which the script reports.
 ROUND = 2000
 
 
@@ -45,40 +44,31 @@ def make_batches(generator: np.random.Generator) -> Iterator[Array]:
         yield from generator.permutation(SIDE * SIDE).astype(np.int32).reshape(-1, BATCH)
 
 
+def read_program(real: str) -> str:
+    text = Path(__file__).resolve().with_name("network.mlir").read_text()
+    return text.replace("!real = f16", f"!real = {real}")
+
+
 class Network:
     def __init__(self, real: str, parameters: Array, picture: Array) -> None:
-        text = Path(__file__).resolve().with_name("network.mlir").read_text()
-        self.program = text.replace("!real = f16", f"!real = {real}")
+        self.module = tile_dialect.compile(read_program(real))
         self.parameters = parameters.astype({"f16": np.float16, "f32": np.float32}[real])
         self.moments = np.zeros((2, *parameters.shape), np.float32)
         self.picture = picture
         self.steps = 0
 
-    def call(self, entry: str, arguments: list[Array], outputs: tuple[int, ...]) -> list[Array]:
-        command = ["tile-run", "-", f"--entry={entry}"]
-        command += [f"--arg=in{i}.npy" for i in range(len(arguments))]
-        command += [f"--save={i}=out{i}.npy" for i in outputs]
-        with tempfile.TemporaryDirectory() as folder:
-            for i, array in enumerate(arguments):
-                np.save(f"{folder}/in{i}.npy", array)
-            subprocess.run(command, input=self.program, text=True, cwd=folder, check=True)
-            return [np.load(f"{folder}/out{i}.npy") for i in outputs]
-
     def train(self, batches: Array) -> Array:
         """Takes a step for each row of pixel numbers, and returns their losses."""
         losses = np.zeros(len(batches), np.float32)
-        arguments = [self.parameters, self.moments, self.picture, batches, losses]
-        self.parameters, self.moments, losses = self.call(
-            "train", [*arguments, np.array(self.steps, np.int64)], (0, 1, 4)
-        )
+        self.module.train(self.parameters, self.moments, self.picture, batches, losses, self.steps)
         self.steps += len(batches)
         return losses
 
     def predict(self) -> tuple[float, Array]:
         """The loss over the whole picture, and the learned colours."""
         pixels = np.arange(SIDE * SIDE, dtype=np.int32)
-        arguments = [self.parameters, self.picture, pixels, np.zeros((), np.float32)]
-        loss, colours = self.call("evaluate", [*arguments, np.zeros_like(self.picture)], (3, 4))
+        loss, colours = np.zeros((), np.float32), np.zeros_like(self.picture)
+        self.module.evaluate(self.parameters, self.picture, pixels, loss, colours)
         return float(loss), colours
 
 

@@ -65,8 +65,9 @@ FailureOr<func::FuncOp> addGradientEntry(FunctionOpInterface primal,
     wanted.append(std::exchange(seeded, {}));
   if (failed(checkNumbers(primal, wanted, /*areSeeds=*/false)))
     return failure();
-  std::string name =
-      (primal.getName() + (request.backward ? "_backward" : "_vjp")).str();
+  std::string &name = request.name;
+  if (name.empty())
+    name = (primal.getName() + (request.backward ? "_backward" : "_vjp")).str();
   if (SymbolTable::lookupSymbolIn(primal->getParentOp(), name))
     return emitError(primal.getLoc())
            << "cannot add @" << name

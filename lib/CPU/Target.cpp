@@ -63,22 +63,12 @@ std::unique_ptr<llvm::TargetMachine> Target::createMachine() const {
                                                llvm::Reloc::PIC_));
 }
 
-bool Target::runsOnHost() const {
-  if (triple.getArch() != llvm::Triple(llvm::sys::getProcessTriple()).getArch())
-    return false;
-  if (!features.empty()) // Only the host is described by its features.
-    return true;
-  // Compilers do not emit these system instructions, and hypervisors hide them.
-  static constexpr std::array<llvm::StringRef, 12> kUnused = {
-      "cldemote", "enqcmd", "hreset", "mwaitx", "pconfig", "pku",
-      "ptwrite",  "rdpru",  "sgx",    "shstk",  "waitpkg", "wbnoinvd"};
-  llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();
-  return llvm::all_of(describe(*this)->getEnabledProcessorFeatures(),
-                      [&](const llvm::SubtargetFeatureKV &feature) {
-                        auto found = host.find(feature.Key);
-                        return found == host.end() || found->getValue() ||
-                               llvm::is_contained(kUnused, feature.Key);
-                      });
+std::vector<std::string> Target::listFeatures() const {
+  std::vector<std::string> names;
+  for (const llvm::SubtargetFeatureKV &feature :
+       describe(*this)->getEnabledProcessorFeatures())
+    names.emplace_back(feature.Key);
+  return names;
 }
 
 } // namespace mlir::tile::cpu

@@ -34,10 +34,11 @@ static void failOnDevice(Emitter &e, cf::AssertOp op, Value launch) {
     Value status = LLVM::IntToPtrOp::create(
         e, LLVM::LLVMPointerType::get(e.getContext(), 1),
         getField(offsetof(TileLaunch, status)));
-    LLVM::StoreOp::create(e, getField(offsetof(TileLaunch, ticket)),
-                          e.advance(status, offsetof(TileStatus, ticket)));
-    LLVM::StoreOp::create(e, message,
-                          e.advance(status, offsetof(TileStatus, message)));
+    LLVM::StoreOp::create(
+        e, getField(offsetof(TileLaunch, ticket)),
+        e.advance(status, offsetof(TileDeviceStatus, ticket)));
+    LLVM::StoreOp::create(
+        e, message, e.advance(status, offsetof(TileDeviceStatus, message)));
   }
   gpu::ReturnOp::create(e);
 }

@@ -1,6 +1,8 @@
 tile_library(TileCompiler
+  Build.cpp
+  Cache.cpp
   Compiler.cpp
-  Executable.cpp
+  Entries.cpp
   Manifest.cpp
   Pipelines.cpp
   LINK TileAutodiff TileCPU TileGPU TileRuntime TileTransforms

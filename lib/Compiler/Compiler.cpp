@@ -1,5 +1,6 @@
 #include "TileDialect/Compiler/Compiler.h"
 
+#include "Entries.h"
 #include "Manifest.h"
 #include "TileDialect/Codegen/Machine.h"
 #include "TileDialect/IR/TileOps.h"
@@ -10,36 +11,13 @@
 
 namespace mlir::tile {
 
-/// Makes every function but the entry private, so that unused ones are dropped.
-static LogicalResult selectEntry(ModuleOp module, StringRef name,
-                                 std::optional<GradientRequest> &gradients) {
-  auto entry = module.lookupSymbol<FunctionOpInterface>(name);
-  if (!entry) {
-    InFlightDiagnostic error = emitError(module.getLoc())
-                               << "there is no function @" << name;
-    StringRef separator = "; the module has @";
-    for (auto function : module.getOps<FunctionOpInterface>())
-      if (hasEntrySignature(function))
-        error << std::exchange(separator, ", @") << function.getName();
-    return error;
-  }
-  if (!hasEntrySignature(entry))
-    return emitError(entry.getLoc())
-           << "@" << name
-           << " cannot be an entry point: it must have a body, take arrays and "
-              "scalars, and return only scalars";
-  if (gradients) {
-    FailureOr<func::FuncOp> added = addGradientEntry(entry, *gradients);
-    if (failed(added))
-      return failure();
-    entry = *added;
-  }
-  for (auto function : module.getOps<FunctionOpInterface>())
-    function.setVisibility(function == entry
-                               ? SymbolTable::Visibility::Public
-                               : SymbolTable::Visibility::Private);
-  return success();
-}
+namespace {
+struct Targets {
+  /// For a GPU, that of the host code.
+  cpu::Target host;
+  std::optional<device::Target> gpu;
+};
+} // namespace
 
 static void addConstant(llvm::Module &code, StringRef name, StringRef bytes) {
   llvm::Constant *contents =
@@ -53,31 +31,30 @@ static void addConstant(llvm::Module &code, StringRef name, StringRef bytes) {
 
 static LogicalResult generateCode(ModuleOp module,
                                   const CompileOptions &options,
-                                  Compilation &result) {
+                                  const Targets &targets, Compilation &result) {
   FailureOr<device::DeviceCode> onDevice = device::DeviceCode();
-  if (result.gpu) {
+  if (targets.gpu) {
     onDevice = device::serialize(
-        module, *result.gpu,
+        module, *targets.gpu,
         {options.libdevice, options.stage == Stage::LLVM, options.verifyEach});
     if (failed(onDevice))
       return failure();
-    if (options.stage >= Stage::PTX)
-      result.ptx = onDevice->text;
     if (options.stage <= Stage::PTX) {
       result.output = onDevice->text;
       return success();
     }
   }
 
-  std::unique_ptr<llvm::TargetMachine> machine = result.target.createMachine();
+  std::unique_ptr<llvm::TargetMachine> machine = targets.host.createMachine();
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> code = translateModuleToLLVMIR(module, context);
   if (!code)
     return failure();
-  code->setTargetTriple(result.target.triple);
+  code->setTargetTriple(targets.host.triple);
   code->setDataLayout(machine->createDataLayout());
-  addConstant(*code, TILE_MANIFEST_SYMBOL, formatManifest(result));
-  if (result.gpu) {
+  addConstant(*code, TILE_MANIFEST_SYMBOL,
+              formatManifest(result.manifest, targets.host));
+  if (targets.gpu) {
     addConstant(*code, TILE_PTX_SYMBOL, onDevice->text);
     addConstant(*code, TILE_KERNELS_SYMBOL,
                 {reinterpret_cast<const char *>(onDevice->kernels.data()),
@@ -95,11 +72,14 @@ static LogicalResult generateCode(ModuleOp module,
                              options.stage == Stage::Assembly
                                  ? llvm::CodeGenFileType::AssemblyFile
                                  : llvm::CodeGenFileType::ObjectFile);
+  if (options.stage == Stage::Module)
+    result.output =
+        tilert::packModule(std::move(result.output), result.manifest);
   return success();
 }
 
 static llvm::Error chooseTargets(const CompileOptions &options,
-                                 Compilation &result) {
+                                 Targets &targets) {
   bool isGPU = device::Target::isNamedBy(options.arch);
   if (isGPU ? options.stage == Stage::Loops || options.stage == Stage::Vector
             : llvm::is_contained({Stage::Layouts, Stage::Threads, Stage::PTX},
@@ -108,20 +88,19 @@ static llvm::Error chooseTargets(const CompileOptions &options,
                                    " does not pass through that stage");
   if (isGPU)
     if (llvm::Error error =
-            device::Target::get(options.arch).moveInto(result.gpu))
+            device::Target::get(options.arch).moveInto(targets.gpu))
       return error;
   return cpu::Target::get(isGPU ? getGPUHostArch() : options.arch)
-      .moveInto(result.target);
+      .moveInto(targets.host);
 }
 
 FailureOr<Compilation> compile(ModuleOp module, const CompileOptions &options) {
-  Compilation result;
-  if (llvm::Error error = chooseTargets(options, result))
+  Targets targets;
+  if (llvm::Error error = chooseTargets(options, targets))
     return emitError(UnknownLoc::get(module.getContext()),
                      llvm::toString(std::move(error)));
-  result.gradients = options.gradients;
-  if (!options.entry.empty() &&
-      failed(selectEntry(module, options.entry, result.gradients)))
+  FailureOr<Entries> entries = selectEntries(module, options);
+  if (failed(entries))
     return failure();
   auto run = [&](Stage stage, function_ref<void(OpPassManager &)> build) {
     if (stage > options.stage)
@@ -134,14 +113,18 @@ FailureOr<Compilation> compile(ModuleOp module, const CompileOptions &options) {
 
   if (!run(Stage::Tile, buildFrontEnd))
     return failure();
-  result.entryPoints = describeEntryPoints(module);
-  if (!options.entry.empty() && result.entryPoints.empty())
+  Compilation result{
+      {},
+      {targets.host.triple.getArchName().str(), targets.host.cpu,
+       targets.host.listFeatures(), targets.gpu ? targets.gpu->name.str() : "",
+       describeEntryPoints(module, *entries), entries->refusals}};
+  if (!options.entry.empty() && result.manifest.entries.empty())
     return emitError(module.getLoc())
            << "@" << options.entry
            << " uses tiles, so only a kernel can run it";
   GPUOptions gpu{options.arch, options.fastMath, options.threads};
   bool isLowered =
-      result.gpu
+      targets.gpu
           ? run(Stage::Layouts,
                 [&](OpPassManager &pm) { buildGPULayouts(pm, gpu); }) &&
                 run(Stage::Threads,
@@ -155,7 +138,7 @@ FailureOr<Compilation> compile(ModuleOp module, const CompileOptions &options) {
     return failure();
   if (options.stage <= Stage::LLVMDialect)
     llvm::raw_string_ostream(result.output) << module << "\n";
-  else if (failed(generateCode(module, options, result)))
+  else if (failed(generateCode(module, options, targets, result)))
     return failure();
   return result;
 }

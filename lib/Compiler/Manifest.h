@@ -3,15 +3,17 @@
 #ifndef TILE_LIB_COMPILER_MANIFEST_H
 #define TILE_LIB_COMPILER_MANIFEST_H
 
-#include "TileDialect/Compiler/Compiler.h"
+#include "Entries.h"
 
 namespace mlir::tile {
 
-/// The functions of `module` that `tile-lower-host` will give an entry point.
-std::vector<tilert::EntryPoint> describeEntryPoints(ModuleOp module);
+/// Those of a module that has passed through the front end.
+std::vector<tilert::EntryPoint> describeEntryPoints(ModuleOp module,
+                                                    const Entries &chosen);
 
-/// The target and the entry points, as JSON.
-std::string formatManifest(const Compilation &compilation);
+/// As JSON, for those who link the module themselves.
+std::string formatManifest(const tilert::Manifest &manifest,
+                           const cpu::Target &host);
 
 } // namespace mlir::tile
 

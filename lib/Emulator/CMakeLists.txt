@@ -23,3 +23,4 @@ add_library(TileEmulator SHARED
 )
 # FloatOps.cpp changes the rounding mode, and must not fuse what PTX keeps apart.
 set_source_files_properties(FloatOps.cpp PROPERTIES COMPILE_OPTIONS "-frounding-math;-ffp-contract=off")
+target_include_directories(TileEmulator PRIVATE ${PROJECT_SOURCE_DIR}/include)

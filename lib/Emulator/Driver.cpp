@@ -130,6 +130,11 @@ Status setContext(Driver *context) {
   });
 }
 
+Status getContext(Driver **context) {
+  *context = current;
+  return Success;
+}
+
 Status loadModule(Module **module, const char *ptx) {
   return withDevice(InvalidPtx,
                     [&](Device &device) { *module = &device.load(ptx); });
@@ -234,6 +239,7 @@ extern "C" int cuGetProcAddress_v2(const char *name, void **address,
       {"cuDevicePrimaryCtxRetain", {retainContext, 7000}},
       {"cuDevicePrimaryCtxRelease", {releaseContext, 11000}},
       {"cuCtxSetCurrent", {setContext, 4000}},
+      {"cuCtxGetCurrent", {getContext, 4000}},
       {"cuModuleLoadData", {loadModule, 2000}},
       {"cuModuleLoadDataEx", {loadModuleWithOptions, 2010}},
       {"cuModuleUnload", {unloadModule, 2000}},

@@ -64,6 +64,25 @@ static Status setPoolAttribute(uint64_t *pool, int attribute,
   });
 }
 
+/// A pool keeps nothing, and all memory counts as its own.
+static Status getPoolAttribute(uint64_t *pool, int attribute, uint64_t *value) {
+  constexpr int kReservedNow = 5;
+  constexpr int kUsedNow = 7;
+  return inContext(InvalidValue, [&](Context &context) {
+    if (attribute != kReservedNow && attribute != kUsedNow)
+      fail("attribute ", attribute, " is not supported");
+    context.pools.find(pool);
+    *value = context.device.memory.countBytes();
+  });
+}
+
+static Status getUsage(size_t *free, size_t *total) {
+  return inContext(InvalidValue, [&](Context &context) {
+    *total = Device::kMemoryBytes;
+    *free = *total - std::min(*total, context.device.memory.countBytes());
+  });
+}
+
 static Status allocateInStream(uint64_t *address, size_t bytes, uint64_t *pool,
                                Stream *stream) {
   return inContext(InvalidValue, [&](Context &context) {
@@ -141,6 +160,16 @@ static Status downloadInStream(void *to, uint64_t from, size_t bytes,
   return copy(to, stream, /*waits=*/false, makeDownload(to, from, bytes));
 }
 
+/// Only between device addresses.
+static Status copyInStream(uint64_t to, uint64_t from, size_t bytes,
+                           Stream *stream) {
+  return inContext(InvalidValue, [&](Context &context) {
+    context.enqueue(stream, [=, &memory = context.device.memory] {
+      std::memcpy(memory.locate(to, bytes), memory.locate(from, bytes), bytes);
+    });
+  });
+}
+
 const Symbols &getMemorySymbols() {
   static const Symbols symbols{
       {"cuMemAlloc", {allocate, 3020}},
@@ -148,6 +177,9 @@ const Symbols &getMemorySymbols() {
       {"cuMemPoolCreate", {createPool, 11020}},
       {"cuMemPoolDestroy", {destroyPool, 11020}},
       {"cuMemPoolSetAttribute", {setPoolAttribute, 11020}},
+      {"cuMemPoolGetAttribute", {getPoolAttribute, 11020}},
+      {"cuMemGetInfo", {getUsage, 3020}},
+      {"cuMemcpyAsync", {copyInStream, 4000}},
       {"cuMemAllocFromPoolAsync", {allocateInStream, 11020}},
       {"cuMemFreeAsync", {releaseInStream, 11020}},
       {"cuMemAllocHost", {allocatePinned, 3020}},

@@ -110,6 +110,12 @@ static Status beginCapture(Stream *handle, int /*mode*/) {
   });
 }
 
+static Status getCaptureState(Stream *stream, int *state) {
+  return inContext(InvalidHandle, [&](Context &context) {
+    *state = context.find(stream)->capture.has_value();
+  });
+}
+
 static Status endCapture(Stream *handle, Graph **graph) {
   return inContext(CaptureInvalidated, [&](Context &context) {
     Stream &stream = *context.find(handle);
@@ -158,6 +164,7 @@ const Symbols &getStreamSymbols() {
       {"cuEventSynchronize", {finishEvent, 2000}},
       {"cuEventElapsedTime", {getElapsedTime, 2000}},
       {"cuStreamBeginCapture", {beginCapture, 10010}},
+      {"cuStreamIsCapturing", {getCaptureState, 10000}},
       {"cuStreamEndCapture", {endCapture, 10000}},
       {"cuGraphInstantiateWithFlags", {instantiate, 11040}},
       {"cuGraphLaunch", {launchGraph, 10000}},

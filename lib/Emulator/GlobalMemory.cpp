@@ -18,6 +18,13 @@ void GlobalMemory::map(uint64_t address, size_t bytes) {
     fail("a graph allocates again what it has not freed");
 }
 
+size_t GlobalMemory::countBytes() const {
+  size_t bytes = 0;
+  for (const auto &[address, memory] : allocations)
+    bytes += memory.size();
+  return bytes;
+}
+
 std::byte *GlobalMemory::locate(uint64_t address, size_t bytes) {
   auto found = allocations.upper_bound(address);
   if (found == allocations.begin())

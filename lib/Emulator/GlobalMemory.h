@@ -30,6 +30,7 @@ public:
   bool release(uint64_t address) { return allocations.erase(address) != 0; }
   /// Fails unless the bytes lie within one allocation.
   std::byte *locate(uint64_t address, size_t bytes);
+  size_t countBytes() const;
 
 private:
   std::map<uint64_t, std::vector<std::byte>> allocations;

@@ -18,7 +18,9 @@ static bool isLibraryFunction(const llvm::Function &function) {
   return function.getName().starts_with("__nv_");
 }
 
-static std::string findLibdevice() {
+std::string findLibdevice(const std::string &chosen) {
+  if (!chosen.empty())
+    return chosen;
   if (std::optional<std::string> home = llvm::sys::Process::GetEnv("CUDA_HOME"))
     return *home + "/nvvm/libdevice/libdevice.10.bc";
   return TILE_LIBDEVICE;
@@ -112,9 +114,7 @@ FailureOr<DeviceCode> serialize(ModuleOp module, const Target &target,
     return failure();
   code->setTargetTriple(triple);
   code->setDataLayout(machine->createDataLayout());
-  if (failed(linkLibdevice(loc, *code,
-                           options.libdevice.empty() ? findLibdevice()
-                                                     : options.libdevice)))
+  if (failed(linkLibdevice(loc, *code, findLibdevice(options.libdevice))))
     return failure();
   if (options.verifies && llvm::verifyModule(*code, &llvm::errs()))
     return emitError(loc, "the LLVM module is not valid");

@@ -1,5 +1,7 @@
 #include "TileDialect/Runtime/Array.h"
 
+#include "TileDialect/Runtime/Error.h"
+
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -63,13 +65,18 @@ std::shared_ptr<std::byte> allocateBytes(int64_t bytes) {
   return {static_cast<std::byte *>(memory), std::free};
 }
 
-std::vector<int64_t> getRowMajorStrides(std::span<const int64_t> shape) {
-  std::vector<int64_t> strides(shape.size());
+void setRowMajorStrides(std::span<const int64_t> shape,
+                        std::span<int64_t> strides) {
   int64_t stride = 1;
   for (size_t axis = shape.size(); axis-- > 0;) {
     strides[axis] = stride;
     stride *= shape[axis];
   }
+}
+
+std::vector<int64_t> getRowMajorStrides(std::span<const int64_t> shape) {
+  std::vector<int64_t> strides(shape.size());
+  setRowMajorStrides(shape, strides);
   return strides;
 }
 
@@ -178,24 +185,37 @@ std::optional<Array> Array::allocate(ElementType type,
                storage};
 }
 
-int64_t Array::getNumElements() const {
+int64_t ArrayView::getNumElements() const {
   return countBytes(shape, 1).value_or(0);
 }
 
-bool Array::isContiguous() const {
-  std::vector<int64_t> expected = getRowMajorStrides(shape);
-  for (size_t axis = 0; axis < shape.size(); ++axis)
-    if (shape[axis] != 1 && strides[axis] != expected[axis])
+bool ArrayView::isContiguous() const {
+  int64_t expected = 1;
+  for (size_t axis = shape.size(); axis-- > 0; expected *= shape[axis])
+    if (shape[axis] != 1 && strides[axis] != expected)
       return getNumElements() == 0;
   return true;
 }
 
-void Array::copyFrom(const Array &source) const {
+Array ArrayView::toArray() const {
+  return {type,
+          {shape.begin(), shape.end()},
+          {strides.begin(), strides.end()},
+          data,
+          nullptr};
+}
+
+void checkAlike(const ArrayView &to, const ArrayView &from) {
+  if (to.type != from.type || !std::ranges::equal(to.shape, from.shape))
+    refuse("cannot copy " + from.describe() + " to " + to.describe());
+}
+
+void Array::copyFrom(const ArrayView &source) const {
   copyElements({data, strides}, {source.data, source.strides}, shape,
                getByteSize(type));
 }
 
-std::string Array::describe() const {
+std::string ArrayView::describe() const {
   std::string text;
   for (int64_t extent : shape)
     text += std::to_string(extent) + "x";

@@ -1,6 +1,9 @@
 # The runtime links no LLVM or MLIR, so that compiled modules can run without them.
 add_library(TileRuntime SHARED
   Array.cpp
+  C/Arrays.cpp
+  C/Devices.cpp
+  C/Modules.cpp
   Call.cpp
   Cuda/Copy.cpp
   Cuda/Device.cpp
@@ -9,12 +12,23 @@ add_library(TileRuntime SHARED
   Cuda/Stream.cpp
   EntryPoint.cpp
   HostArrays.cpp
+  Image.cpp
   Launch.cpp
+  LaunchTape.cpp
+  Memory.cpp
+  Module.cpp
+  ModuleFile.cpp
   PackedArray.cpp
   Pool.cpp
+  Processor.cpp
   Sums.cpp
   Tape.cpp
 )
 target_link_libraries(TileRuntime PRIVATE TBB::tbb ${CMAKE_DL_LIBS})
 # It opens the emulator by name.
-set_target_properties(TileRuntime PROPERTIES BUILD_RPATH $ORIGIN INSTALL_RPATH $ORIGIN)
+set_target_properties(TileRuntime PROPERTIES BUILD_RPATH $ORIGIN)
+target_include_directories(TileRuntime PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+# Calls within the library need not go through the PLT.
+target_compile_options(TileRuntime PRIVATE -fno-semantic-interposition)
+target_link_options(TileRuntime PRIVATE LINKER:-Bsymbolic-functions)

@@ -9,20 +9,22 @@ Call *&Call::current() {
   return call;
 }
 
-void Call::failOnDevice(const tilert::cuda::Error &failure) {
+void Call::failOnDevice(const tilert::Error &failure) {
   error = "";
   detail = failure.what();
+  status = failure.status;
 }
 
 const char *Call::run(TileEntry entry, int64_t *words) {
   tilert::CallScope scope(*this);
   entry(words);
-  allocations.clear();
+  if (!allocations.empty())
+    allocations.clear();
   // If a kernel has failed, it did so before the host function.
   try {
     if (stream)
       stream->settle();
-  } catch (const tilert::cuda::Error &failure) {
+  } catch (const tilert::Error &failure) {
     failOnDevice(failure);
   }
   if (detail.empty())

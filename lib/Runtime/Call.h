@@ -27,11 +27,11 @@ struct Call {
     try {
       if (!error)
         body();
-    } catch (const cuda::Error &failure) {
+    } catch (const Error &failure) {
       failOnDevice(failure);
     }
   }
-  void failOnDevice(const cuda::Error &failure);
+  void failOnDevice(const Error &failure);
 
   int threads = 0;
   /// Both are set if the call is for a GPU.
@@ -41,6 +41,7 @@ struct Call {
   std::atomic<const char *> error = nullptr;
   /// Goes after the error.
   std::string detail;
+  TileStatus status = TileProgramError;
   /// Whether more than one thread may be running blocks.
   bool isParallel = false;
   /// Whether blocks must wait for all earlier ones before an atomic update.

@@ -1,14 +1,13 @@
 #include "TileDialect/Runtime/EntryPoint.h"
 
-#include "Call.h"
-
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
 namespace tilert {
 
 std::optional<std::string>
-Parameter::findMismatch(const Array &argument) const {
+Parameter::findMismatch(const ArrayView &argument) const {
   auto mismatch = [&](const std::string &detail) {
     return "expected " + spelling + ", but got " + argument.describe() + ": " +
            detail;
@@ -23,13 +22,13 @@ Parameter::findMismatch(const Array &argument) const {
   if (argument.shape.size() != shape.size())
     return differs("the rank", std::ssize(argument.shape), std::ssize(shape));
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    std::string which = " of axis " + std::to_string(axis);
+    auto which = [&] { return " of axis " + std::to_string(axis); };
     if (shape[axis] != kDynamic && shape[axis] != argument.shape[axis])
-      return differs("the size" + which, argument.shape[axis], shape[axis]);
+      return differs("the size" + which(), argument.shape[axis], shape[axis]);
     if (strides && (*strides)[axis] != kDynamic && argument.shape[axis] > 1 &&
         (*strides)[axis] != argument.strides[axis] &&
         argument.getNumElements() != 0)
-      return differs("the stride" + which, argument.strides[axis],
+      return differs("the stride" + which(), argument.strides[axis],
                      (*strides)[axis]);
   }
   if (strides || argument.isContiguous())
@@ -43,74 +42,57 @@ Parameter::findMismatch(const Array &argument) const {
                   anyStrides + "], offset: ?>>");
 }
 
-static int64_t countScalarWords(ElementType type) {
-  return (getByteSize(type) + 7) / 8;
+int64_t Parameter::countWords() const {
+  return isArray ? 1 + 2 * std::ssize(shape) : (getByteSize(type) + 7) / 8;
 }
 
-std::optional<std::string> Invocation::bind(const EntryPoint &entry,
-                                            TileEntry entryCode,
-                                            std::span<const Array> arguments,
-                                            Grid grid) {
-  if (arguments.size() != entry.parameters.size())
-    return "@" + entry.name + " takes " +
-           std::to_string(entry.parameters.size()) + " arguments, but got " +
-           std::to_string(arguments.size());
-  code = nullptr;
-  words.clear();
-  results.clear();
+int64_t EntryPoint::countWords() const {
+  int64_t count = isKernel ? std::ssize(Grid()) : 0;
+  for (const auto *list : {&parameters, &results})
+    for (const Parameter &parameter : *list)
+      count += parameter.countWords();
+  return count;
+}
+
+std::optional<std::string>
+EntryPoint::pack(std::span<const ArrayView> arguments, const Grid &grid,
+                 bool isOnGPU, std::span<int64_t> words) const {
+  if (arguments.size() != parameters.size())
+    return "@" + name + " takes " + std::to_string(parameters.size()) +
+           " arguments, but got " + std::to_string(arguments.size());
+  int64_t *next = words.data();
   for (size_t i = 0; i < arguments.size(); ++i) {
-    const Parameter &parameter = entry.parameters[i];
-    const Array &argument = arguments[i];
+    const Parameter &parameter = parameters[i];
+    const ArrayView &argument = arguments[i];
+    auto refuse = [&](const std::string &problem) {
+      return "argument " + std::to_string(i) + ": " + problem;
+    };
     if (std::optional<std::string> mismatch = parameter.findMismatch(argument))
-      return "argument " + std::to_string(i) + ": " + *mismatch;
+      return refuse(*mismatch);
     if (!parameter.isArray) {
-      size_t first = words.size();
-      words.resize(first + countScalarWords(argument.type));
-      std::memcpy(&words[first], argument.data, getByteSize(argument.type));
+      *next = 0;
+      std::memcpy(next, argument.data, getByteSize(argument.type));
+      next += parameter.countWords();
       continue;
     }
-    std::vector<int64_t> strides = parameter.strides
-                                       ? argument.strides
-                                       : getRowMajorStrides(argument.shape);
-    words.push_back(std::bit_cast<int64_t>(argument.data));
-    words.insert(words.end(), argument.shape.begin(), argument.shape.end());
-    words.insert(words.end(), strides.begin(), strides.end());
+    int64_t alignment =
+        getByteSize(isOnGPU ? argument.type : getPartType(argument.type));
+    *next = std::bit_cast<int64_t>(argument.data);
+    if (*next++ & (alignment - 1) && argument.getNumElements() != 0)
+      return refuse("its elements are not aligned to " +
+                    std::to_string(alignment) + " bytes");
+    size_t rank = argument.shape.size();
+    for (size_t axis = 0; axis < rank; ++axis) {
+      next[axis] = argument.shape[axis];
+      next[rank + axis] = argument.strides[axis];
+    }
+    if (!parameter.strides)
+      setRowMajorStrides(argument.shape, {next + rank, rank});
+    next += 2 * rank;
   }
-  if (entry.isKernel)
-    words.insert(words.end(), grid.begin(), grid.end());
-
-  size_t next = words.size();
-  for (const Parameter &result : entry.results)
-    words.resize(words.size() + countScalarWords(result.type));
-  for (const Parameter &result : entry.results) {
-    results.push_back(
-        {result.type, {}, {}, reinterpret_cast<std::byte *>(&words[next]), {}});
-    next += countScalarWords(result.type);
-  }
-  code = entryCode;
+  if (isKernel)
+    std::ranges::copy(grid, next);
   return std::nullopt;
-}
-
-std::optional<std::string> Invocation::run(Call &call) {
-  if (!code)
-    return "the invocation has no arguments bound";
-  if (const char *error = call.run(code, words.data()))
-    return error;
-  return std::nullopt;
-}
-
-std::optional<std::string> Invocation::run(int threads) {
-  Call call;
-  call.threads = threads;
-  return run(call);
-}
-
-std::optional<std::string> Invocation::run(const cuda::Module &module,
-                                           cuda::Stream &stream) {
-  Call call;
-  call.module = &module;
-  call.stream = &stream;
-  return run(call);
 }
 
 } // namespace tilert

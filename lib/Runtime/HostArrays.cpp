@@ -1,8 +1,7 @@
 // The array operations of host functions.
 
 #include "Call.h"
-#include "PackedArray.h"
-#include "Pool.h"
+#include "Memory.h"
 #include "TileDialect/Runtime/ABI.h"
 
 #include <algorithm>
@@ -11,32 +10,23 @@
 
 using namespace tilert;
 
-static std::shared_ptr<std::byte> allocate(std::span<const int64_t> shape,
-                                           int64_t elementBytes) {
-  std::optional<int64_t> bytes = countBytes(shape, elementBytes);
+/// Gives what `body` returns, or nothing once the call has failed.
+static auto withMemory(auto body) {
   Call &call = *Call::current();
-  std::shared_ptr<std::byte> memory;
-  if (bytes && call.stream)
-    call.attempt([&] { memory = call.stream->allocate(*bytes); });
-  else if (bytes)
-    memory = allocateFromPool(*bytes);
-  return memory;
-}
-
-static void copy(Strided to, Strided from, const PackedArray &model) {
-  Call &call = *Call::current();
-  if (!call.stream)
-    return copyElements(to, from, model.shape, model.elementBytes);
-  call.attempt(
-      [&] { call.stream->copy(to, from, model.shape, model.elementBytes); });
+  decltype(body(Memory())) result{};
+  call.attempt([&] { result = body(Memory{call.stream}); });
+  return result;
 }
 
 int32_t tileRtAlloc(int64_t *array, int64_t rank, int64_t elementBytes) {
   std::span<const int64_t> shape(array + 1, rank);
   std::optional<Placement> placement =
       placeAxes(shape, {array + 1 + rank, shape.size()});
-  std::shared_ptr<std::byte> memory =
-      placement ? allocate({&placement->size, 1}, elementBytes) : nullptr;
+  std::optional<int64_t> bytes =
+      placement ? countBytes({&placement->size, 1}, elementBytes)
+                : std::nullopt;
+  std::shared_ptr<std::byte> memory = withMemory(
+      [&](Memory place) { return bytes ? place.allocate(*bytes) : nullptr; });
   if (!memory)
     return 0;
   std::byte *first = memory.get() + placement->origin * elementBytes;
@@ -51,20 +41,9 @@ int32_t tileRtFree(void *data) {
 
 int32_t tileRtCopy(const int64_t *to, const int64_t *from, int64_t rank,
                    int64_t elementBytes) {
-  PackedArray target(to, rank, elementBytes);
-  PackedArray source(from, rank, elementBytes);
-  if (!target.mayOverlap(source)) {
-    copy(target, source, target);
-    return 1;
-  }
-  std::shared_ptr<std::byte> memory = allocate(target.shape, elementBytes);
-  if (!memory)
-    return 0;
-  std::vector<int64_t> strides = getRowMajorStrides(target.shape);
-  Strided saved{memory.get(), strides};
-  copy(saved, source, target);
-  copy(target, saved, target);
-  return 1;
+  return withMemory([&](Memory memory) {
+    return memory.copy({to, rank, elementBytes}, {from, rank, elementBytes});
+  });
 }
 
 int32_t tileRtAreDisjoint(const int64_t *words, const int64_t *formats,
@@ -93,12 +72,7 @@ int32_t tileRtAreDisjoint(const int64_t *words, const int64_t *formats,
 
 void tileRtFill(const int64_t *array, const void *value, int64_t rank,
                 int64_t elementBytes) {
-  PackedArray target(array, rank, elementBytes);
-  if (Call &call = *Call::current(); call.stream)
-    return call.attempt(
-        [&] { call.stream->fill(target, value, target.shape, elementBytes); });
-  std::vector<int64_t> zeros(rank);
-  copyElements(target,
-               {static_cast<std::byte *>(const_cast<void *>(value)), zeros},
-               target.shape, elementBytes);
+  Call &call = *Call::current();
+  call.attempt(
+      [&] { Memory{call.stream}.fill({array, rank, elementBytes}, value); });
 }

@@ -7,9 +7,13 @@ namespace tilert {
 
 PackedArray::PackedArray(const int64_t *words, int64_t rank,
                          int64_t elementBytes)
-    : Strided{std::bit_cast<std::byte *>(words[0]),
-              {words + 1 + rank, static_cast<size_t>(rank)}},
-      shape(words + 1, rank), elementBytes(elementBytes), begin(data),
+    : PackedArray({std::bit_cast<std::byte *>(words[0]),
+                   {words + 1 + rank, static_cast<size_t>(rank)}},
+                  {words + 1, static_cast<size_t>(rank)}, elementBytes) {}
+
+PackedArray::PackedArray(Strided array, std::span<const int64_t> shape,
+                         int64_t elementBytes)
+    : Strided(array), shape(shape), elementBytes(elementBytes), begin(data),
       end(data) {
   if (std::ranges::count(shape, 0))
     return;

@@ -8,7 +8,12 @@
 namespace tilert {
 
 struct PackedArray : Strided {
+  PackedArray(Strided array, std::span<const int64_t> shape,
+              int64_t elementBytes);
   PackedArray(const int64_t *words, int64_t rank, int64_t elementBytes);
+  explicit PackedArray(const ArrayView &array)
+      : PackedArray({array.data, array.strides}, array.shape,
+                    getByteSize(array.type)) {}
 
   /// False only if the two have no byte in common.
   bool mayOverlap(const PackedArray &other) const;

@@ -3,6 +3,7 @@
 #include "TileDialect/Runtime/Array.h"
 
 #include <algorithm>
+#include <atomic>
 #include <deque>
 #include <mutex>
 
@@ -10,7 +11,6 @@ namespace tilert {
 
 /// The C library reuses smaller blocks by itself.
 static constexpr int64_t kLeastPooled = 64 << 10;
-static constexpr int64_t kMostKept = 256 << 20;
 
 namespace {
 class Pool {
@@ -29,11 +29,30 @@ public:
   void give(std::shared_ptr<std::byte> memory, int64_t bytes) {
     std::scoped_lock lock(mutex);
     blocks.push_front({std::move(memory), bytes});
-    for (kept += bytes; kept > kMostKept; blocks.pop_back())
+    kept += bytes;
+    trim();
+  }
+
+  void setThreshold(int64_t bytes) {
+    std::scoped_lock lock(mutex);
+    threshold = bytes;
+    trim();
+  }
+
+  /// Never destroyed, since memory may come back to it during exit.
+  static Pool &get() {
+    static Pool &pool = *new Pool;
+    return pool;
+  }
+
+  std::atomic<int64_t> threshold = 256 << 20;
+
+private:
+  void trim() {
+    for (; kept > threshold; blocks.pop_back())
       kept -= blocks.back().bytes;
   }
 
-private:
   struct Block {
     std::shared_ptr<std::byte> memory;
     int64_t bytes;
@@ -47,9 +66,11 @@ private:
 };
 } // namespace
 
+void setPoolThreshold(int64_t bytes) { Pool::get().setThreshold(bytes); }
+
 std::shared_ptr<std::byte> allocateFromPool(int64_t bytes) {
-  static Pool pool;
-  if (bytes < kLeastPooled || bytes > kMostKept)
+  Pool &pool = Pool::get();
+  if (bytes < kLeastPooled || bytes > pool.threshold)
     return allocateBytes(bytes);
   std::shared_ptr<std::byte> memory = pool.take(bytes);
   if (!memory)
@@ -57,7 +78,7 @@ std::shared_ptr<std::byte> allocateFromPool(int64_t bytes) {
   if (!memory)
     return nullptr;
   return {memory.get(),
-          [memory, bytes](std::byte *) { pool.give(memory, bytes); }};
+          [memory, bytes](std::byte *) { Pool::get().give(memory, bytes); }};
 }
 
 } // namespace tilert

@@ -12,7 +12,7 @@ import numpy as np
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("TILE_BIN", ROOT / "build" / "bin"))
 # Options for every run, such as another --arch.
-OPTIONS = ["--verify-each"]
+OPTIONS = ["--verify-each", "--no-cache"]
 # conftest.py sets these. With a ptxas, the PTX of each run has to pass through it.
 TARGET = "cpu"
 PTXAS = None

@@ -290,7 +290,7 @@ def test_emitted_tile_ir_and_bytecode_run_again():
 
 @pytest.mark.cpu_only("its arrays are in host memory")
 def test_a_module_runs_under_dlopen_without_llvm():
-    succeeds(ROOT / "examples/sin_add.mlir", "--emit", "module", "-o", "m.o")
+    succeeds(ROOT / "examples/sin_add.mlir", "--emit", "module", "--no-gradients", "-o", "m.o")
     libraries = BIN.parent / "lib"
     math = "-l:libsleefgnuabi.so.3" if os.uname().machine == "aarch64" else "-lmvec"
     link = ["cc", "-shared", "-Wl,-z,defs", "m.o", "-o", "m.so", f"-L{libraries}", "-lTileRuntime"]

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pages
 import pytest
 from gradients import check, vjp
 from harness import BIN, ROOT, assert_close, assert_same, example, random, run, sized, wide
@@ -217,11 +218,11 @@ def test_a_few_steps_of_training():
     np.testing.assert_allclose(trained, parameters, rtol=0, atol=1e-4)
 
 
+WITH_TOOLS = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "TILE_CACHE_DIR": ""}
+
+
 def run_with_tools(command, folder):
-    environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
-    return subprocess.run(
-        command, cwd=folder, env=environment, check=True, capture_output=True, text=True
-    ).stdout
+    return subprocess.check_output(command, cwd=folder, env=WITH_TOOLS, text=True)
 
 
 @pytest.mark.cpu_only("it chooses its own target")
@@ -263,12 +264,4 @@ def test_demo_script(tmp_path):
 @pytest.mark.cpu_only("it chooses its own target")
 @pytest.mark.parametrize("name", ["tutorial", "gradients"])
 def test_the_commands_of_a_page(name, tmp_path):
-    """Saves each program under the name in its first line, and replays the commands."""
-    page = (ROOT / f"docs/{name}.md").read_text()
-    for text, name in re.findall(r"```mlir\n(// (\S+\.mlir)\n.*?)```", page, re.S):
-        (tmp_path / name).write_text(text)
-    transcript = "".join(re.findall(r"```console\n(.*?)```", page, re.S))
-    steps = re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:[^$].*\n)*)", transcript, re.M)
-    assert len(steps) >= 4
-    for command, expected in steps:
-        assert run_with_tools(["bash", "-c", f"{command} 2>&1 || true"], tmp_path) == expected
+    pages.replay(name, tmp_path, WITH_TOOLS)

@@ -2,7 +2,6 @@
 // on a GPU. The emulator runs nothing before it must, so a missing wait shows.
 
 #include "TileDialect/Runtime/Cuda.h"
-#include "TileDialect/Runtime/EntryPoint.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -16,7 +15,6 @@ using namespace tilert;
 using namespace tilert::cuda;
 using testing::ElementsAre;
 using testing::HasSubstr;
-using testing::Optional;
 using testing::ThrowsMessage;
 
 /// `bump` adds 1 to an i32 for each block, and `object` fails.
@@ -77,6 +75,12 @@ struct Cuda : testing::Test {
     on.launch(module, kernel, words.header);
   }
 
+  Graph capture(const std::function<void()> &body) {
+    stream->beginCapture();
+    body();
+    return stream->endCapture();
+  }
+
   std::shared_ptr<Device> device = std::getenv("TILE_TEST_ON_GPU")
                                        ? Device::open()
                                        : Device::openEmulator({80, 0, 0});
@@ -119,7 +123,9 @@ TEST_F(Cuda, StridedCopiesAndFillsDoWhatTheHostDoes) {
     Array hostTo = pickView(expected, b, shape);
     Array deviceFrom = pickView(from, a, shape);
     Array deviceTo = pickView(to, b, shape);
-    if (trial % 4 == 0) {
+    if (trial % 8 == 4) {
+      stream->copyFromPeer(deviceTo, deviceFrom);
+    } else if (trial % 4 == 0) {
       stream->copy({deviceTo.data, deviceTo.strides},
                    {deviceFrom.data, deviceFrom.strides}, shape, bytes);
     } else if (trial % 4 == 1) {
@@ -178,7 +184,7 @@ TEST_F(Cuda, TheCallersDefaultStreamCanBeBorrowed) {
 
 TEST_F(Cuda, AGraphRunsOnlyWhenItIsReplayed) {
   Array counter = makeCounter();
-  Graph graph = stream->capture([&] {
+  Graph graph = capture([&] {
     Array copy = counter;
     copy.storage = stream->allocate(4);
     copy.data = copy.storage.get();
@@ -194,15 +200,17 @@ TEST_F(Cuda, AGraphRunsOnlyWhenItIsReplayed) {
 
 TEST_F(Cuda, ACaptureThatWaitsIsRefusedAndTheStreamGoesOn) {
   Array counter = makeCounter();
-  EXPECT_THAT([&] { stream->capture([&] { get(counter); }); },
-              ThrowsMessage<Error>(HasSubstr("a graph cannot hold")));
+  capture([&] {
+    EXPECT_THAT([&] { get(counter); },
+                ThrowsMessage<Error>(HasSubstr("a graph cannot hold")));
+  });
   launch(*stream, Bump, 1, counter);
   EXPECT_EQ(get(counter), 1);
 }
 
 TEST_F(Cuda, AFailureDropsLaterWorkAndIsThrownOnce) {
   Array counter = makeCounter();
-  Graph graph = stream->capture([&] { launch(*stream, Object, 1, counter); });
+  Graph graph = capture([&] { launch(*stream, Object, 1, counter); });
   for (bool replays : {false, true}) {
     set(counter, 1);
     if (replays)
@@ -223,22 +231,17 @@ TEST_F(Cuda, ALoopThatNeverWaitsStillLearnsOfAFailure) {
                Error);
 }
 
-TEST_F(Cuda, AnEntryPointCanBeCapturedButNeedsAStream) {
-  EntryPoint entry{
-      "f", false, {{"memref<i32>", ElementType::I32, true, {}, {}}}, {}};
-  TileEntry code = [](int64_t *words) {
-    int64_t launch[11] = {0, 0, 0, 0, 0, 0, 0, 2, 1, 1, words[0]};
-    tileRtLaunchKernel(Bump, reinterpret_cast<TileLaunch *>(launch));
-  };
+TEST_F(Cuda, ANewStreamDoesNotInheritAFailure) {
   Array counter = makeCounter();
-  Invocation call;
-  ASSERT_EQ(call.bind(entry, code, {&counter, 1}), std::nullopt);
-  Graph graph = stream->capture(
-      [&] { EXPECT_EQ(call.run(module, *stream), std::nullopt); });
-  graph.replay();
-  graph.replay();
-  EXPECT_EQ(get(counter), 4);
-  EXPECT_THAT(call.run(), Optional(HasSubstr("must run on a stream")));
+  stream->synchronize();
+  launch(*Stream::create(device), Object, 1, counter);
+  std::shared_ptr<Stream> next = Stream::create(device);
+  next->beginCapture();
+  int32_t value = 9;
+  next->fill({counter.data, {}}, &value, {}, sizeof value);
+  next->endCapture().replay();
+  next->synchronize();
+  EXPECT_EQ(get(counter), 9);
 }
 
 TEST_F(Cuda, ErrorsNameTheirCause) {

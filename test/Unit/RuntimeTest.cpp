@@ -43,14 +43,6 @@ TEST(Array, SizesThatOverflowAreRefused) {
   EXPECT_FALSE(Array::allocate(ElementType::F64, {-1}));
 }
 
-TEST(Invocation, DoesNotRunWithArgumentsThatWereRefused) {
-  Invocation invocation;
-  TileEntry code = [](int64_t *) { ADD_FAILURE(); };
-  EXPECT_THAT(invocation.bind({"f", false, {kMatrix}, {}}, code, {}),
-              Optional(HasSubstr("takes 1 arguments, but got 0")));
-  EXPECT_NE(invocation.run(), std::nullopt);
-}
-
 constexpr int64_t kBlocks = 10007;
 
 /// Counts the runs of each block, and fails if `words[1]` says so.

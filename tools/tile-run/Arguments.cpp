@@ -44,7 +44,7 @@ static llvm::Expected<Data> makeFilled(StringRef value, ElementType type,
     fillRandom(*array, seed);
   else
     array->copyFrom(
-        {type, shape, std::vector<int64_t>(shape.size()), element.data(), {}});
+        {type, shape, std::vector<int64_t>(shape.size()), element.data()});
   return Data{*array};
 }
 

@@ -24,6 +24,8 @@ llvm::Error Options::check() const {
   if (savePTX.getNumOccurrences() && (emits() || !isForGPU()))
     return makeError("--save-ptx needs a run on a GPU or in the emulator; "
                      "otherwise use --emit ptx");
+  if (noGradients && !(emits() && emit == Stage::Module))
+    return makeError("--no-gradients needs --emit module");
   if (bench && target == Target::Emulator)
     return makeError("the emulator says nothing about time, so it cannot go "
                      "with --bench");
@@ -54,7 +56,7 @@ llvm::Error Options::check() const {
 
 std::optional<mlir::tile::GradientRequest>
 Options::getGradients(mlir::FunctionOpInterface function) const {
-  if (!function || (cotangents.empty() && !checkGrad))
+  if (!function || !asksForGradients())
     return std::nullopt;
   // What is not an argument's number is reported later, with the other faults.
   auto addNumbers = [&](const cl::list<std::string> &option, auto &numbers) {

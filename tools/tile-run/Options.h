@@ -24,7 +24,7 @@ struct Options {
   cl::OptionCategory category{"tile-run options"};
   cl::cat ours{category};
   cl::opt<std::string> file{cl::Positional, cl::Required,
-                            cl::desc("<program.mlir>"), ours};
+                            cl::desc("<program or module>"), ours};
   cl::opt<std::string> entry{"entry", cl::value_desc("NAME"), cl::init("main"),
                              cl::desc("The function to run (default: main)"),
                              ours};
@@ -82,26 +82,33 @@ struct Options {
                          cl::desc("Allow reassociation and reciprocals"), ours};
   cl::opt<Stage> emit{
       "emit", cl::desc("Stop and write a stage"), cl::init(Stage::Module),
-      cl::values(clEnumValN(Stage::Tile, "tile", "Guarded and fused tile IR"),
-                 clEnumValN(Stage::Loops, "loops", "Kernels as block loops"),
-                 clEnumValN(Stage::Vector, "vector", "Native vectors"),
-                 clEnumValN(Stage::Layouts, "layouts", "Tiles placed on a GPU"),
-                 clEnumValN(Stage::Threads, "threads", "One GPU thread's code"),
-                 clEnumValN(Stage::LLVMDialect, "llvm-dialect", "LLVM dialect"),
-                 clEnumValN(Stage::LLVM, "llvm", "Optimised LLVM IR"),
-                 clEnumValN(Stage::PTX, "ptx", "A GPU's code"),
-                 clEnumValN(Stage::Assembly, "asm", "Assembly"),
-                 clEnumValN(Stage::Module, "module", "An object file")),
+      cl::values(
+          clEnumValN(Stage::Tile, "tile", "Guarded and fused tile IR"),
+          clEnumValN(Stage::Loops, "loops", "Kernels as block loops"),
+          clEnumValN(Stage::Vector, "vector", "Native vectors"),
+          clEnumValN(Stage::Layouts, "layouts", "Tiles placed on a GPU"),
+          clEnumValN(Stage::Threads, "threads", "One GPU thread's code"),
+          clEnumValN(Stage::LLVMDialect, "llvm-dialect", "LLVM dialect"),
+          clEnumValN(Stage::LLVM, "llvm", "Optimised LLVM IR"),
+          clEnumValN(Stage::PTX, "ptx", "A GPU's code"),
+          clEnumValN(Stage::Assembly, "asm", "Assembly"),
+          clEnumValN(Stage::Module, "module", "A module to load or link")),
       ours};
   cl::opt<std::string> output{"o", cl::value_desc("FILE"), cl::init("-"),
                               cl::desc("Where --emit writes"), ours};
   cl::opt<std::string> savePTX{"save-ptx", cl::value_desc("FILE"),
                                cl::desc("Also write the GPU's code that runs"),
                                ours};
+  cl::opt<bool> noGradients{
+      "no-gradients", cl::desc("Leave the gradients out of --emit module"),
+      ours};
+  cl::opt<bool> noCache{"no-cache", cl::desc("Do not use the disk cache"),
+                        ours};
   cl::opt<bool> bench{"bench", cl::desc("Time the run and print JSON"), ours};
   cl::opt<bool> verifyEach{"verify-each",
                            cl::desc("Verify the IR after each pass"), ours};
 
+  bool asksForGradients() const { return !cotangents.empty() || checkGrad; }
   bool emits() const { return emit.getNumOccurrences() != 0; }
   /// With no --target, --emit takes the GPU from the stage or the --arch.
   bool isForGPU() const;

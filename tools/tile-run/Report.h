@@ -4,7 +4,7 @@
 #define TILE_RUN_REPORT_H
 
 #include "Elements.h"
-#include "TileDialect/Runtime/EntryPoint.h"
+#include "TileDialect/Runtime/Array.h"
 #include "llvm/Support/raw_ostream.h"
 
 #include <chrono>

@@ -20,17 +20,16 @@ void Run::Slot::collect() const {
     data.array.copyFrom(arranged);
 }
 
-Run::Run(const Options &options, const mlir::tile::Compilation &compilation,
-         Runner &runner, OutputFiles &files)
-    : options(options), entry(compilation.entryPoints.front()), runner(runner),
-      gradients(compilation.gradients), files(files),
+Run::Run(const Options &options, Runner &runner, OutputFiles &files)
+    : options(options), entry(runner.getEntry()), runner(runner), files(files),
       argumentCount(entry.parameters.size()) {
-  if (!gradients)
+  if (!options.asksForGradients())
     return;
-  firstArgument = *gradients->gridAxes;
-  argumentCount -= firstArgument + gradients->seeded->size() +
+  gradients = &*entry.derivative;
+  firstArgument = gradients->gridAxes;
+  argumentCount -= firstArgument + gradients->seeded.size() +
                    llvm::count_if(entry.results, holdsFloats) +
-                   gradients->wanted->size();
+                   gradients->wanted.size();
 }
 
 Error Run::bind(const tilert::Grid &grid) {
@@ -157,7 +156,7 @@ Error Run::loadCotangents() {
       return addContext("--cotangent " + name + "=" + value, std::move(error));
     return Error::success();
   };
-  for (int64_t i : *gradients->seeded)
+  for (int64_t i : gradients->seeded)
     if (Error error = add(std::to_string(i), getArgument(i).data.array.shape))
       return error;
   for (auto [i, result] : llvm::enumerate(entry.results))
@@ -169,7 +168,7 @@ Error Run::loadCotangents() {
         "--cotangent " + unused[0] +
         ": expected I=VALUE once for an argument, or rI=VALUE once "
         "for a float result");
-  for (int64_t i : *gradients->wanted) {
+  for (int64_t i : gradients->wanted) {
     const Array &argument = getArgument(i).data.array;
     // The run overwrites all of it.
     if (Error error =
@@ -181,7 +180,7 @@ Error Run::loadCotangents() {
 }
 
 const Run::Slot &Run::getGradient(size_t i) const {
-  const auto &wanted = *gradients->wanted;
+  const auto &wanted = gradients->wanted;
   return slots[slots.size() - (wanted.end() - llvm::find(wanted, i))];
 }
 
@@ -275,7 +274,7 @@ Error Run::checkGradients() {
   };
   GradientCheck check{run, {}, 0, getIfGiven(options.rtol)};
   const Slot *seed = slots.data() + firstArgument + argumentCount;
-  for (int64_t i : *gradients->seeded)
+  for (int64_t i : gradients->seeded)
     check.outputs.push_back({getArgument(i).data.array, seed++->data.array});
   for (const Array &result : runner.getResults()) {
     Expected<Array> copy = duplicate(result);
@@ -285,7 +284,7 @@ Error Run::checkGradients() {
     if (!isInteger(result.type))
       check.outputs.push_back({*copy, seed++->data.array});
   }
-  if (check.outputs.empty() || gradients->wanted->empty())
+  if (check.outputs.empty() || gradients->wanted.empty())
     return makeError("--check-grad: @" + options.entry +
                      " does not both take and write or return floats");
   for (const tilert::Parameter &parameter : entry.parameters)
@@ -294,7 +293,7 @@ Error Run::checkGradients() {
 
   // The probes overwrite the gradients.
   std::vector<std::pair<int64_t, Array>> checked;
-  for (int64_t i : *gradients->wanted) {
+  for (int64_t i : gradients->wanted) {
     Expected<Array> gradient = duplicate(getGradient(i).data.array);
     if (!gradient)
       return gradient.takeError();

@@ -12,8 +12,7 @@ namespace tilerun {
 
 class Run {
 public:
-  Run(const Options &options, const mlir::tile::Compilation &compilation,
-      Runner &runner, OutputFiles &files);
+  Run(const Options &options, Runner &runner, OutputFiles &files);
 
   /// All that can go wrong with the command line does so before the run.
   llvm::Error prepare();
@@ -51,7 +50,8 @@ private:
   const Options &options;
   const tilert::EntryPoint &entry;
   Runner &runner;
-  const std::optional<mlir::tile::GradientRequest> &gradients;
+  /// Null unless the options ask for them.
+  const tilert::Derivative *gradients = nullptr;
   OutputFiles &files;
   /// An entry point for gradients has the grid before the user's arguments, and
   /// the cotangents and gradients after them.

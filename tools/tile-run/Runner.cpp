@@ -12,13 +12,13 @@ static Error attempt(llvm::function_ref<void()> body) {
   try {
     body();
     return Error::success();
-  } catch (const cuda::Error &error) {
+  } catch (const tilert::Error &error) {
     return makeError(error.what());
   }
 }
 
 Error Runner::open(const Options &options) {
-  threads = options.threads;
+  launch.threads = options.threads;
   arch = options.arch;
   if (!options.isForGPU())
     return Error::success();
@@ -30,72 +30,73 @@ Error Runner::open(const Options &options) {
     return target.takeError();
   return attempt([&] {
     uint32_t seed = options.emulatorSeed;
-    device = options.target == Options::Target::CUDA
-                 ? cuda::Device::open(options.device)
-                 : cuda::Device::openEmulator({target->architecture, seed,
-                                               static_cast<int32_t>(seed % 2)});
+    auto device =
+        options.target == Options::Target::CUDA
+            ? cuda::Device::open(options.device)
+            : cuda::Device::openEmulator(
+                  {target->architecture, seed, static_cast<int32_t>(seed % 2)});
     stream = cuda::Stream::create(device);
+    launch.stream = stream.get();
     if (!isChosen)
       arch = GPUTarget::getForDevice(device->architecture).name;
   });
 }
 
-Error Runner::load(const mlir::tile::Compilation &compilation) {
-  entry = &compilation.entryPoints.front();
-  if (Error error =
-          mlir::tile::Executable::load(compilation).moveInto(executable))
-    return error;
-  if (Error error = executable->lookup(*entry).moveInto(code))
-    return error;
-  return device ? executable->loadOnto(device).moveInto(module)
-                : Error::success();
+Error Runner::load(std::string bytes, const std::string &name,
+                   bool isGradient) {
+  return attempt([&] {
+    module.emplace(std::move(bytes));
+    entry = &module->find(isGradient ? name + "_vjp" : name);
+    if (stream)
+      module->prepare(stream->getDevice());
+    else if (module->isForGPU())
+      tilert::refuse("the module is for " + module->getManifest().gpu +
+                     "; add --target cuda");
+    for (const tilert::Parameter &result : entry->results) {
+      results.push_back(Array::allocate(result.type, {}).value());
+      resultAddresses.push_back(results.back().data);
+    }
+    launch.results = resultAddresses.data();
+  });
 }
 
 Error Runner::bind(std::vector<Array> arguments, const tilert::Grid &grid) {
+  launch.grid = grid;
   onHost = std::move(arguments);
   bound = onHost;
-  if (Error error = attempt([&] {
-        for (auto [array, parameter] : llvm::zip(bound, entry->parameters))
-          if (stream && parameter.isArray)
-            array = stream->upload(array);
-      }))
-    return error;
-  std::optional<std::string> error = invocation.bind(*entry, code, bound, grid);
-  return error ? makeError(*error) : Error::success();
+  return attempt([&] {
+    for (auto [array, parameter] : llvm::zip(bound, entry->parameters))
+      if (stream && parameter.isArray)
+        array = stream->upload(array);
+    views.assign(bound.begin(), bound.end());
+  });
 }
 
-Error Runner::invoke() {
-  std::optional<std::string> error =
-      stream ? invocation.run(*module, *stream) : invocation.run(threads);
-  return error ? makeError(*error) : Error::success();
-}
+void Runner::invoke() { module->launch(*entry, views, launch); }
 
 Error Runner::run() {
-  if (Error error = invoke(); error || !stream)
-    return error;
   return attempt([&] {
-    stream->synchronize();
-    for (auto [host, array] : llvm::zip(onHost, bound))
-      if (host.data != array.data)
+    invoke();
+    if (!stream)
+      return;
+    for (auto [host, array, parameter] :
+         llvm::zip(onHost, bound, entry->parameters))
+      if (parameter.writes)
         stream->download(host, array);
     stream->synchronize();
   });
 }
 
 llvm::Expected<double> Runner::time() {
-  cuda::Event start;
-  if (stream)
-    if (Error error = attempt([&] { start = stream->record(); }))
-      return error;
-  Stopwatch watch;
-  if (Error error = invoke())
+  double milliseconds = 0;
+  if (Error error = attempt([&] {
+        cuda::Event start = stream ? stream->record() : cuda::Event();
+        Stopwatch watch;
+        invoke();
+        milliseconds = stream ? stream->record().getMillisecondsSince(start)
+                              : watch.getMilliseconds();
+      }))
     return error;
-  double milliseconds = watch.getMilliseconds();
-  if (stream)
-    if (Error error = attempt([&] {
-          milliseconds = stream->record().getMillisecondsSince(start);
-        }))
-      return error;
   return milliseconds;
 }
 

@@ -5,7 +5,7 @@
 
 #include "Elements.h"
 #include "Options.h"
-#include "TileDialect/Compiler/Executable.h"
+#include "TileDialect/Runtime/Module.h"
 
 namespace tilerun {
 
@@ -15,7 +15,10 @@ public:
   llvm::Error open(const Options &options);
   /// What to compile for.
   const std::string &getArch() const { return arch; }
-  llvm::Error load(const mlir::tile::Compilation &compilation);
+  /// With `isGradient`, `name` is that of the primal.
+  llvm::Error load(std::string bytes, const std::string &name, bool isGradient);
+  const tilert::Module &getModule() const { return *module; }
+  const tilert::EntryPoint &getEntry() const { return *entry; }
 
   /// A GPU gets copies of the arrays as they are now.
   llvm::Error bind(std::vector<Array> arguments, const tilert::Grid &grid);
@@ -23,23 +26,22 @@ public:
   llvm::Error run();
   /// The milliseconds of one more run, with no copies.
   llvm::Expected<double> time();
-  std::span<const Array> getResults() const { return invocation.getResults(); }
+  std::span<const Array> getResults() const { return results; }
 
 private:
-  llvm::Error invoke();
+  void invoke();
 
   std::string arch;
-  int threads = 0;
   /// Null for the CPU.
-  std::shared_ptr<tilert::cuda::Device> device;
   std::shared_ptr<tilert::cuda::Stream> stream;
-  std::optional<mlir::tile::Executable> executable;
-  std::optional<tilert::cuda::Module> module;
+  std::optional<tilert::Module> module;
   const tilert::EntryPoint *entry = nullptr;
-  TileEntry code = nullptr;
+  tilert::LaunchOptions launch;
   std::vector<Array> onHost;
   std::vector<Array> bound;
-  tilert::Invocation invocation;
+  std::vector<tilert::ArrayView> views;
+  std::vector<Array> results;
+  std::vector<void *> resultAddresses;
 };
 
 } // namespace tilerun

@@ -1,10 +1,8 @@
 // Compiles a tile program and runs it on arrays from the command line.
 
 #include "Run.h"
-#include "mlir/IR/Diagnostics.h"
-#include "mlir/Parser/Parser.h"
+#include "TileDialect/Compiler/Build.h"
 #include "llvm/Support/InitLLVM.h"
-#include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/WithColor.h"
 
 #include <csignal>
@@ -17,23 +15,13 @@ using namespace tilerun;
 
 namespace {
 
-/// Prints its own diagnostics.
-mlir::FailureOr<Compilation> compileFile(const Options &options,
+/// The stage that --emit names, or else a module. Prints its own diagnostics.
+mlir::FailureOr<std::string> compileFile(const Options &options,
                                          const std::string &arch,
-                                         const llvm::MemoryBuffer &file) {
-  StringRef text = file.getBuffer();
-  text.consume_front("\xEF\xBB\xBF"); // A byte-order mark.
-  llvm::SourceMgr sources;
-  sources.AddNewSourceBuffer(
-      llvm::MemoryBuffer::getMemBufferCopy(text, file.getBufferIdentifier()),
-      {});
-  mlir::DialectRegistry registry;
-  registerTileDialects(registry);
-  mlir::MLIRContext context(registry, mlir::MLIRContext::Threading::DISABLED);
-  context.printOpOnDiagnostic(false);
-  mlir::SourceMgrDiagnosticHandler handler(sources, &context);
-  auto module = mlir::parseSourceFile<mlir::ModuleOp>(sources, &context);
-  if (!module)
+                                         llvm::MemoryBufferRef file) {
+  Source source(file, llvm::errs());
+  mlir::ModuleOp program = source.get();
+  if (!program)
     return mlir::failure();
   CompileOptions settings{
       {arch, options.fastMath},
@@ -41,16 +29,25 @@ mlir::FailureOr<Compilation> compileFile(const Options &options,
       options.emit,
       options.verifyEach,
       options.getGradients(
-          module->lookupSymbol<mlir::FunctionOpInterface>(options.entry)),
+          program.lookupSymbol<mlir::FunctionOpInterface>(options.entry)),
       options.threads};
   if (!options.emits() || options.entry.getNumOccurrences() ||
-      !options.cotangents.empty())
+      options.asksForGradients())
     settings.entry = options.entry;
-  return compile(*module, settings);
+  settings.usesCache = !options.noCache;
+  if (!options.emits())
+    return buildModule(program, settings);
+  settings.addsBackward = settings.addsAccumulate =
+      options.emit == Stage::Module && !options.noGradients &&
+      !options.asksForGradients();
+  mlir::FailureOr<Compilation> result = compile(program, settings);
+  if (mlir::failed(result))
+    return mlir::failure();
+  return std::move(result->output);
 }
 
-Error useCompilation(const Options &options, const Compilation &compilation,
-                     Runner &runner, const Stopwatch &compileTime) {
+Error useOutput(const Options &options, std::string output, Runner &runner,
+                const Stopwatch &compileTime) {
   std::vector<std::string> inputs(options.arguments.begin(),
                                   options.arguments.end());
   inputs.push_back(options.file);
@@ -58,20 +55,25 @@ Error useCompilation(const Options &options, const Compilation &compilation,
        llvm::concat<const std::string>(options.expects, options.cotangents))
     inputs.emplace_back(text.split('=').second);
   OutputFiles files(inputs);
-  if (options.emits() || !options.savePTX.empty()) {
-    Expected<llvm::raw_ostream &> stream =
-        files.open(options.emits() ? options.output : options.savePTX);
-    if (!stream)
-      return stream.takeError();
-    *stream << (options.emits() ? compilation.output : compilation.ptx);
+  auto write = [&](StringRef path, StringRef contents) -> Error {
+    Expected<llvm::raw_ostream &> stream = files.open(path);
+    if (stream)
+      *stream << contents;
+    return stream.takeError();
+  };
+  if (options.emits()) {
+    Error error = write(options.output, output);
+    return error ? std::move(error) : files.commit();
   }
-  if (options.emits())
-    return files.commit();
 
-  if (Error error = runner.load(compilation))
+  if (Error error = runner.load(std::move(output), options.entry,
+                                options.asksForGradients()))
     return error;
   double compileMilliseconds = compileTime.getMilliseconds();
-  Run run(options, compilation, runner, files);
+  if (!options.savePTX.empty())
+    if (Error error = write(options.savePTX, runner.getModule().getPTX()))
+      return error;
+  Run run(options, runner, files);
   if (Error error = run.prepare())
     return error;
   return run.finish(compileMilliseconds);
@@ -107,9 +109,17 @@ int main(int argc, char **argv) {
   if (!file)
     return report(makeError("cannot read " + options.file + ": " +
                             file.getError().message()));
-  mlir::FailureOr<Compilation> compilation =
-      compileFile(options, runner.getArch(), **file);
-  if (mlir::failed(compilation))
+  StringRef contents = (*file)->getBuffer();
+  bool isModule =
+      contents.starts_with("\177ELF") || tilert::looksLikeModule(contents);
+  if (isModule && (options.emits() || options.asksForGradients()))
+    return report(makeError(
+        options.file + " is compiled already, so it cannot go with --emit or "
+                       "--cotangent; for gradients, run its NAME_backward"));
+  mlir::FailureOr<std::string> output =
+      isModule ? contents.str()
+               : compileFile(options, runner.getArch(), **file);
+  if (mlir::failed(output))
     return 1;
-  return report(useCompilation(options, *compilation, runner, compileTime));
+  return report(useOutput(options, std::move(*output), runner, compileTime));
 }

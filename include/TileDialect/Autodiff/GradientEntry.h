@@ -19,6 +19,8 @@ struct GradientRequest {
   bool backward = false;
   /// Of a kernel. By default, up to the last axis that it asks about.
   std::optional<int64_t> gridAxes;
+  /// By default, the primal's with `_backward` or `_vjp`.
+  std::string name{};
 };
 
 /// Adds a public host function that holds one `tile.vjp` of `primal`, and fills

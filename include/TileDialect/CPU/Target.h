@@ -14,8 +14,8 @@ struct Target {
   static llvm::Expected<Target> get(llvm::StringRef arch);
 
   std::unique_ptr<llvm::TargetMachine> createMachine() const;
-  /// Whether this machine has every instruction that the target may use.
-  bool runsOnHost() const;
+  /// All that the code may use, by their LLVM names.
+  std::vector<std::string> listFeatures() const;
 
   llvm::Triple triple;
   std::string cpu;

@@ -7,7 +7,7 @@
 #include "TileDialect/CPU/Target.h"
 #include "TileDialect/Compiler/Pipelines.h"
 #include "TileDialect/GPU/Target.h"
-#include "TileDialect/Runtime/EntryPoint.h"
+#include "TileDialect/Runtime/ModuleFile.h"
 #include "mlir/IR/BuiltinOps.h"
 
 namespace mlir::tile {
@@ -41,19 +41,18 @@ struct CompileOptions : CPUOptions {
   /// For a GPU, as in `GPUOptions` and `device::SerializeOptions`.
   int64_t threads = 0;
   std::string libdevice{};
+  /// Whether each entry point gets a NAME_backward, in the fresh form, and a
+  /// NAME_accumulate. One that cannot be had is left out, with its reason.
+  bool addsBackward = false;
+  bool addsAccumulate = false;
+  /// For the functions of Build.h.
+  bool usesCache = true;
 };
 
 struct Compilation {
-  /// Text, or for `Stage::Module` an ELF object that holds its own manifest.
+  /// Text, or for `Stage::Module` what `tilert::Module` loads.
   std::string output;
-  std::vector<tilert::EntryPoint> entryPoints;
-  /// For a GPU, that of the host code.
-  cpu::Target target;
-  /// The request, with its defaults filled in.
-  std::optional<GradientRequest> gradients;
-  std::optional<device::Target> gpu{};
-  /// For a GPU, from `Stage::PTX` on.
-  std::string ptx{};
+  tilert::Manifest manifest;
 };
 
 /// Lowers `module` in place. Errors go to the context's diagnostic handlers.

@@ -39,6 +39,9 @@ struct SerializeOptions {
   bool verifies = false;
 };
 
+/// The file that `SerializeOptions::libdevice` stands for.
+std::string findLibdevice(const std::string &chosen);
+
 /// Takes the `gpu.module`, in the LLVM and NVVM dialects, out of `module`.
 FailureOr<DeviceCode> serialize(ModuleOp module, const Target &target,
                                 const SerializeOptions &options);

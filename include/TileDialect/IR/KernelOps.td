@@ -33,6 +33,11 @@ def Tile_KernelOp : Tile_Op<"kernel", [
                        OptionalAttr<DictArrayAttr>:$res_attrs,
                        OptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>>:$threads);
   let regions = (region SizedRegion<1>:$body);
+  let builders = [
+    OpBuilder<(ins "StringRef":$name, "FunctionType":$type), [{
+      build($_builder, $_state, name, type, nullptr, nullptr, nullptr, nullptr);
+    }]>
+  ];
   let hasCustomAssemblyFormat = 1;
   let extraClassDeclaration = [{
     Region *getCallableRegion() { return &getBody(); }

@@ -118,11 +118,11 @@ typedef struct {
   int64_t ticket;
   /* The device address of a 32-bit length, which the text follows. */
   int64_t message;
-} TileStatus;
+} TileDeviceStatus;
 
 /* A kernel's one parameter is this, and then the words of its arguments. */
 typedef struct {
-  /* The device address of a TileStatus. */
+  /* The device address of a TileDeviceStatus. */
   int64_t status;
   int64_t ticket;
   /* Whether an earlier launch may have failed. */

@@ -48,6 +48,8 @@ std::shared_ptr<std::byte> allocateBytes(int64_t bytes);
 
 /// The strides of an array whose last axis is contiguous.
 std::vector<int64_t> getRowMajorStrides(std::span<const int64_t> shape);
+void setRowMajorStrides(std::span<const int64_t> shape,
+                        std::span<int64_t> strides);
 /// The bytes in a contiguous array; nothing if a size is negative or too large.
 std::optional<int64_t> countBytes(std::span<const int64_t> shape,
                                   int64_t elementBytes);
@@ -77,18 +79,37 @@ struct Strided {
 void copyElements(Strided to, Strided from, std::span<const int64_t> shape,
                   int64_t elementBytes);
 
+struct Array;
+
+/// An array that owns neither its elements nor its shape.
+struct ArrayView {
+  int64_t getNumElements() const;
+  /// Whether it is contiguous and row-major. Axes of extent 1 have any stride.
+  bool isContiguous() const;
+  /// Such as `3x4xf32`.
+  std::string describe() const;
+  Array toArray() const;
+
+  ElementType type;
+  std::span<const int64_t> shape;
+  std::span<const int64_t> strides;
+  std::byte *data;
+};
+
+/// Throws `Error` unless the two have one shape and type.
+void checkAlike(const ArrayView &to, const ArrayView &from);
+
 /// An array or, with rank 0, a scalar. Copies of it share the elements.
 struct Array {
   /// A new row-major array with unspecified contents, if memory allows.
   static std::optional<Array> allocate(ElementType type,
                                        std::vector<int64_t> shape);
 
-  int64_t getNumElements() const;
-  /// Whether it is contiguous and row-major. Axes of extent 1 have any stride.
-  bool isContiguous() const;
-  void copyFrom(const Array &source) const;
-  /// Such as `3x4xf32`.
-  std::string describe() const;
+  operator ArrayView() const { return {type, shape, strides, data}; }
+  int64_t getNumElements() const { return ArrayView(*this).getNumElements(); }
+  bool isContiguous() const { return ArrayView(*this).isContiguous(); }
+  std::string describe() const { return ArrayView(*this).describe(); }
+  void copyFrom(const ArrayView &source) const;
 
   ElementType type = ElementType::F32;
   std::vector<int64_t> shape;

@@ -3,7 +3,7 @@
 //   auto device = cuda::Device::open();
 //   auto stream = cuda::Stream::create(device);
 //   Array x = stream->upload(onHost);
-//   ... invocation.run(module, *stream) ...
+//   ... module.launch("main", {x}, {.stream = stream.get()}) ...
 //   stream->download(onHost, x);
 //   stream->synchronize();
 //
@@ -16,15 +16,16 @@
 #include "TileDialect/Emulator/Emulator.h"
 #include "TileDialect/Runtime/ABI.h"
 #include "TileDialect/Runtime/Array.h"
+#include "TileDialect/Runtime/Error.h"
 
 #include <functional>
 #include <mutex>
-#include <stdexcept>
 
 namespace tilert::cuda {
 
-struct Error : std::runtime_error {
-  using std::runtime_error::runtime_error;
+struct DeviceError : Error {
+  explicit DeviceError(const std::string &message)
+      : Error(TileDeviceError, message) {}
 };
 
 struct Driver;
@@ -49,18 +50,31 @@ public:
   /// enough.
   std::shared_ptr<std::byte> allocatePinned(int64_t bytes);
 
+  /// In bytes: what the device has left, what the pool has taken, and how much
+  /// of that is allocated.
+  struct Usage {
+    int64_t free;
+    int64_t pooled;
+    int64_t used;
+  };
+  Usage getUsage() const;
+
   /// Makes the context this thread's.
   const Driver &use() const;
   /// Owns `object`. If `destroy` fails, the next synchronisation says so.
   Handle own(void *object, std::function<void(const Driver &, void *)> destroy);
 
   std::string name;
+  int ordinal = 0;
   /// 90 for sm_90.
   int architecture = 0;
   int multiprocessors = 0;
   int64_t memoryBytes = 0;
+  /// The most that a block can have.
+  int sharedBytes = 0;
 
 private:
+  friend class ContextScope;
   friend class Stream;
   explicit Device(const Driver &driver) : driver(driver) {}
   static std::shared_ptr<Device> open(const Driver &driver, int ordinal);
@@ -73,6 +87,23 @@ private:
   void *copyKernel = nullptr;
   std::mutex mutex;
   std::string deferredError;
+  /// The TileDeviceStatus that no stream has. A new stream then needs no
+  /// allocation, which would spoil a capture of the caller's.
+  std::vector<std::byte *> statuses;
+};
+
+/// Gives the thread back the context that it had, which may be that of another
+/// GPU.
+class ContextScope {
+public:
+  explicit ContextScope(const Device &device);
+  ~ContextScope();
+  ContextScope(const ContextScope &) = delete;
+  ContextScope &operator=(const ContextScope &) = delete;
+
+private:
+  const Device &device;
+  void *previous = nullptr;
 };
 
 /// The device code of a compiled module.
@@ -82,6 +113,7 @@ public:
          const TileKernel *kernels);
 
   void *findGlobal(const char *name) const;
+  const Device &getDevice() const { return *device; }
 
 private:
   friend class Stream;
@@ -116,6 +148,7 @@ class Stream;
 class Graph {
 public:
   void replay() const;
+  Stream &getStream() const { return *stream; }
 
 private:
   friend class Stream;
@@ -132,6 +165,7 @@ public:
   /// Works on the caller's CUstream, which may be null.
   static std::shared_ptr<Stream> borrow(const std::shared_ptr<Device> &device,
                                         void *stream);
+  ~Stream();
 
   /// Memory from the pool, which is allocated and freed in the stream's order.
   /// Null if there is not enough.
@@ -145,10 +179,12 @@ public:
   /// Between arrays of one shape and type, with any strides. Pinned memory that
   /// is contiguous is used later, in the stream's order; other host memory is
   /// done with when the call returns, and so cannot be used in a graph.
-  void upload(const Array &to, const Array &from);
-  void download(const Array &to, const Array &from);
+  void upload(const ArrayView &to, const ArrayView &from);
+  void download(const ArrayView &to, const ArrayView &from);
+  /// `from` is on another GPU.
+  void copyFromPeer(const ArrayView &to, const ArrayView &from);
   /// A new device array with the strides and the contents of `from`.
-  Array upload(const Array &from);
+  Array upload(const ArrayView &from);
   /// Waits, as `synchronize` does.
   void read(void *to, const void *from, int64_t bytes);
 
@@ -163,31 +199,39 @@ public:
   /// The same, but only if a kernel may have failed and no capture is on.
   void settle();
 
-  /// Records the work that `body` puts on the stream, in place of running it.
-  /// Nothing in `body` may wait for the stream.
-  Graph capture(const std::function<void()> &body);
+  /// Between these two, the stream's work is recorded in place of running.
+  /// Nothing may then wait for the stream.
+  void beginCapture();
+  Graph endCapture();
 
   Device &getDevice() const { return *device; }
 
+  /// For callers that share the stream between threads.
+  std::mutex mutex;
+
 private:
   friend class Graph;
-  Stream(std::shared_ptr<Device> device, Handle handle);
+  Stream(std::shared_ptr<Device> device, Handle handle, bool isBorrowed);
 
-  Array allocateLike(const Array &model, std::vector<int64_t> strides);
+  Array allocateLike(const ArrayView &model, std::vector<int64_t> strides);
   void runCopy(struct CopyJob &job);
   void copyToHost(void *to, const void *from, int64_t bytes);
   void checkStatus();
+  void clearStatus();
   /// A graph may be replayed after work that failed.
-  bool isInDoubt() const { return doubts != 0 || isCapturing; }
+  bool isInDoubt() const { return doubts != 0 || isCapturing(); }
+  bool isCapturing() const;
 
   std::shared_ptr<Device> device;
   Handle handle;
-  /// A TileStatus on the device.
-  std::shared_ptr<std::byte> status;
+  /// A TileDeviceStatus on the device.
+  std::byte *status;
   int64_t tickets = 0;
   /// The launches that can fail and have not been checked.
   int64_t doubts = 0;
-  bool isCapturing = false;
+  bool hasBegunCapture = false;
+  /// Its owner may capture it too.
+  bool isBorrowed;
 };
 
 } // namespace tilert::cuda

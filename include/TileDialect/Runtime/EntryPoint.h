@@ -1,4 +1,4 @@
-// The signatures of compiled functions, and checked calls to them.
+// The signatures of compiled functions, and the checks of their arguments.
 
 #ifndef TILEDIALECT_RUNTIME_ENTRYPOINT_H
 #define TILEDIALECT_RUNTIME_ENTRYPOINT_H
@@ -10,14 +10,10 @@
 
 namespace tilert {
 
-namespace cuda {
-class Module;
-class Stream;
-} // namespace cuda
-
 struct Parameter {
   /// Says how `argument` fails to fit, if it does.
-  std::optional<std::string> findMismatch(const Array &argument) const;
+  std::optional<std::string> findMismatch(const ArrayView &argument) const;
+  int64_t countWords() const;
 
   /// The type as the program spells it.
   std::string spelling;
@@ -26,41 +22,40 @@ struct Parameter {
   std::vector<int64_t> shape;
   /// Absent for the identity layout, which takes only contiguous arrays.
   std::optional<std::vector<int64_t>> strides;
+  /// Of an array: whether its old elements may matter, and whether they may
+  /// change.
+  bool reads = true;
+  bool writes = true;
 };
 
+/// What an entry point that computes gradients takes: `gridAxes` extents, the
+/// primal's arguments, the cotangents of the `seeded` ones and of float
+/// results, and the gradients of the `wanted` ones.
+struct Derivative {
+  std::string primal;
+  int64_t gridAxes = 0;
+  std::vector<int64_t> seeded;
+  std::vector<int64_t> wanted;
+};
+
+using Grid = std::array<int64_t, 3>;
+
 struct EntryPoint {
+  /// Those of the parameters, the grid and the results.
+  int64_t countWords() const;
+  /// Returns an error if the arguments do not fit.
+  std::optional<std::string> pack(std::span<const ArrayView> arguments,
+                                  const Grid &grid, bool isOnGPU,
+                                  std::span<int64_t> words) const;
+
   std::string name;
   bool isKernel = false;
   std::vector<Parameter> parameters;
   /// Scalars only.
   std::vector<Parameter> results;
-};
-
-using Grid = std::array<int64_t, 3>;
-
-/// An entry point with its arguments checked and packed, ready to run any
-/// number of times. The arguments must outlive it.
-class Invocation {
-public:
-  /// Returns an error if the arguments do not fit. Only kernels use `grid`.
-  std::optional<std::string> bind(const EntryPoint &entry, TileEntry code,
-                                  std::span<const Array> arguments,
-                                  Grid grid = {1, 1, 1});
-  /// Returns an error if the program fails. 0 threads means all cores.
-  std::optional<std::string> run(int threads = 0);
-  /// The same for a GPU, where arrays are in device memory and scalars are not.
-  /// It waits for the stream only to read elements, or if a kernel can fail.
-  std::optional<std::string> run(const cuda::Module &module,
-                                 cuda::Stream &stream);
-  /// The scalars that the last run returned; they belong to the invocation.
-  std::span<const Array> getResults() const { return results; }
-
-private:
-  std::optional<std::string> run(struct Call &call);
-
+  std::optional<Derivative> derivative{};
+  /// Set once its module is loaded.
   TileEntry code = nullptr;
-  std::vector<int64_t> words;
-  std::vector<Array> results;
 };
 
 } // namespace tilert

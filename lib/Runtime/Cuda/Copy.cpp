@@ -1,6 +1,7 @@
 // Copies and fills. One kernel does all of them on the device, so that they too
 // are dropped after a launch that failed.
 
+#include "../PackedArray.h"
 #include "Driver.h"
 
 #include <algorithm>
@@ -40,6 +41,7 @@ const char *const kCopyPTX = R"(
 .version 8.0
 .target sm_80
 .address_size 64
+.visible .global .align 16 .b8 tile_statuses[65536];
 .visible .entry tile_copy(.param .align 8 .b8 job[272]) {
   .reg .pred %p, %copies, %is<5>;
   .reg .b32 %block, %threads, %thread, %blocks;
@@ -107,13 +109,14 @@ STORE:
   bra PIECE;
 }
 )";
+static_assert(kMostStreams * sizeof(TileDeviceStatus) == 65536);
 static_assert(sizeof(CopyJob) == 272 && offsetof(CopyJob, axes) == 56);
 
 CopyJob::CopyJob(Strided target, Strided source, std::span<const int64_t> shape,
                  int64_t elementBytes)
     : to(target.data), from(source.data) {
   if (shape.size() >= kMostAxes)
-    throw Error("an array on the GPU has at most 8 axes");
+    refuse("an array on the GPU has at most 8 axes");
   std::vector<Axis> all;
   for (size_t i = 0; i < shape.size(); ++i)
     if (shape[i] != 1)
@@ -145,7 +148,7 @@ void Stream::runCopy(CopyJob &job) {
   constexpr int64_t kMostBlocks = 1 << 20;
   if (job.count == 0)
     return;
-  job.status = isInDoubt() ? status.get() : nullptr;
+  job.status = isInDoubt() ? status : nullptr;
   void *parameter = &job;
   device->use().launch(device->copyKernel,
                        std::min((job.count - 1) / kThreads + 1, kMostBlocks), 1,
@@ -162,13 +165,14 @@ void Stream::fill(Strided to, const void *value, std::span<const int64_t> shape,
                   int64_t elementBytes) {
   CopyJob job(to, {nullptr, to.strides}, shape, elementBytes);
   if (job.width < elementBytes)
-    throw Error("an array on the GPU must be aligned to its element's size");
+    refuse("an array on the GPU must be aligned to its element's size");
   for (size_t byte = 0; byte < sizeof job.pattern; byte += elementBytes)
     std::memcpy(job.pattern + byte, value, elementBytes);
   runCopy(job);
 }
 
-Array Stream::allocateLike(const Array &model, std::vector<int64_t> strides) {
+Array Stream::allocateLike(const ArrayView &model,
+                           std::vector<int64_t> strides) {
   int64_t elementBytes = getByteSize(model.type);
   std::optional<Placement> placement = placeAxes(model.shape, strides);
   std::optional<int64_t> bytes =
@@ -176,32 +180,36 @@ Array Stream::allocateLike(const Array &model, std::vector<int64_t> strides) {
                 : std::nullopt;
   std::shared_ptr<std::byte> memory = bytes ? allocate(*bytes) : nullptr;
   if (!memory)
-    throw Error("the GPU has not enough memory for " + model.describe());
-  return {model.type, model.shape, std::move(strides),
-          memory.get() + placement->origin * elementBytes, memory};
+    throw Error(TileOutOfMemory,
+                "the GPU has not enough memory for " + model.describe());
+  Array array = model.toArray();
+  array.strides = std::move(strides);
+  array.data = memory.get() + placement->origin * elementBytes;
+  array.storage = memory;
+  return array;
 }
 
-static Array allocateOnHost(const Array &model) {
-  std::optional<Array> array = Array::allocate(model.type, model.shape);
+static Array allocateOnHost(const ArrayView &model) {
+  std::optional<Array> array =
+      Array::allocate(model.type, model.toArray().shape);
   if (!array)
-    throw Error("not enough memory for " + model.describe());
+    throw Error(TileOutOfMemory, "not enough memory for " + model.describe());
   return *array;
 }
 
 /// The bytes that a transfer moves.
-static int64_t checkAlike(const Array &to, const Array &from) {
-  if (to.type != from.type || to.shape != from.shape)
-    throw Error("cannot copy " + from.describe() + " to " + to.describe());
+static int64_t countMoved(const ArrayView &to, const ArrayView &from) {
+  checkAlike(to, from);
   return to.getNumElements() * getByteSize(to.type);
 }
 
-void Stream::upload(const Array &to, const Array &from) {
-  int64_t bytes = checkAlike(to, from);
+void Stream::upload(const ArrayView &to, const ArrayView &from) {
+  int64_t bytes = countMoved(to, from);
   if (bytes == 0)
     return;
   if (!from.isContiguous()) {
-    if (isCapturing)
-      throw Error("a graph cannot hold a copy from a strided host array");
+    if (isCapturing())
+      refuse("a graph cannot hold a copy from a strided host array");
     Array packed = allocateOnHost(from);
     packed.copyFrom(from);
     upload(to, packed);
@@ -215,14 +223,14 @@ void Stream::upload(const Array &to, const Array &from) {
   }
 }
 
-Array Stream::upload(const Array &from) {
-  Array to = allocateLike(from, from.strides);
+Array Stream::upload(const ArrayView &from) {
+  Array to = allocateLike(from, from.toArray().strides);
   upload(to, from);
   return to;
 }
 
-void Stream::download(const Array &to, const Array &from) {
-  int64_t bytes = checkAlike(to, from);
+void Stream::download(const ArrayView &to, const ArrayView &from) {
+  int64_t bytes = countMoved(to, from);
   if (bytes == 0)
     return;
   if (!from.isContiguous()) {
@@ -233,10 +241,26 @@ void Stream::download(const Array &to, const Array &from) {
   } else if (!to.isContiguous()) {
     Array packed = allocateOnHost(to);
     read(packed.data, from.data, bytes);
-    to.copyFrom(packed);
+    to.toArray().copyFrom(packed);
   } else {
     device->use().download(to.data, from.data, bytes, handle.get());
   }
+}
+
+void Stream::copyFromPeer(const ArrayView &to, const ArrayView &from) {
+  int64_t bytes = countMoved(to, from);
+  if (bytes == 0)
+    return;
+  // The driver's copy would not be dropped after a failure.
+  if (to.isContiguous() && from.isContiguous() && !isInDoubt())
+    return device->use().copy(to.data, from.data, bytes, handle.get());
+  // No kernel here may read the other GPU, so the gaps come along.
+  Array near = allocateLike(from, from.toArray().strides);
+  PackedArray range(from);
+  device->use().copy(near.storage.get(), range.begin, range.end - range.begin,
+                     handle.get());
+  copy({to.data, to.strides}, {near.data, near.strides}, to.shape,
+       getByteSize(to.type));
 }
 
 } // namespace tilert::cuda

@@ -20,7 +20,8 @@ static void *load(const Driver &driver, const char *ptx) {
     driver.loadModule(&module, ptx, options.size(), options.data(),
                       values.data());
   } catch (const Error &error) {
-    throw Error(error.what() + std::string(log[0] ? "\n" : "") + log.data());
+    throw DeviceError(error.what() + std::string(log[0] ? "\n" : "") +
+                      log.data());
   }
   return module;
 }
@@ -35,8 +36,9 @@ int Device::count() {
 
 std::shared_ptr<Device> Device::open(int ordinal) {
   if (int devices = count(); ordinal < 0 || ordinal >= devices)
-    throw Error("there is no GPU number " + std::to_string(ordinal) +
-                "; CUDA has " + std::to_string(devices) + ", counted from 0");
+    throw DeviceError("there is no GPU number " + std::to_string(ordinal) +
+                      "; CUDA has " + std::to_string(devices) +
+                      ", counted from 0");
   return open(Driver::get(kDriverLibrary), ordinal);
 }
 
@@ -51,6 +53,7 @@ Device::openEmulator(const TileEmulatorSettings &settings) {
 
 std::shared_ptr<Device> Device::open(const Driver &driver, int ordinal) {
   std::shared_ptr<Device> device(new Device(driver));
+  device->ordinal = ordinal;
   driver.getDevice(&device->number, ordinal);
   std::array<char, 256> name{};
   driver.getName(name.data(), name.size() - 1, device->number);
@@ -63,20 +66,27 @@ std::shared_ptr<Device> Device::open(const Driver &driver, int ordinal) {
   device->architecture = 10 * get(/*COMPUTE_CAPABILITY_MAJOR*/ 75) +
                          get(/*COMPUTE_CAPABILITY_MINOR*/ 76);
   if (device->architecture < 80)
-    throw Error(device->name + " is sm_" +
-                std::to_string(device->architecture) +
-                ", but tile needs sm_80 or later");
+    throw DeviceError(device->name + " is sm_" +
+                      std::to_string(device->architecture) +
+                      ", but tile needs sm_80 or later");
   device->multiprocessors = get(/*MULTIPROCESSOR_COUNT*/ 16);
+  device->sharedBytes = get(/*MAX_SHARED_MEMORY_PER_BLOCK_OPTIN*/ 97);
   size_t bytes = 0;
   driver.getMemoryBytes(&bytes, device->number);
   device->memoryBytes = static_cast<int64_t>(bytes);
 
   driver.retainContext(&device->context, device->number);
+  ContextScope context(*device);
   PoolProperties properties{.device = device->number};
   device->use().createPool(&device->pool, &properties);
   device->setReleaseThreshold(bytes / 4);
   device->copyModule = load(driver, kCopyPTX);
   driver.getFunction(&device->copyKernel, device->copyModule, "tile_copy");
+  void *statuses = nullptr;
+  driver.getGlobal(&statuses, nullptr, device->copyModule, "tile_statuses");
+  for (size_t i = 0; i < kMostStreams; ++i)
+    device->statuses.push_back(static_cast<std::byte *>(statuses) +
+                               i * sizeof(TileDeviceStatus));
   return device;
 }
 
@@ -89,8 +99,14 @@ Device::~Device() {
     } catch (const Error &) { // NOLINT(bugprone-empty-catch)
     }
   };
-  attempt(copyModule, [&] { use().unloadModule(copyModule); });
-  attempt(pool, [&] { use().destroyPool(pool); });
+  attempt(copyModule, [&] {
+    ContextScope scope(*this);
+    use().unloadModule(copyModule);
+  });
+  attempt(pool, [&] {
+    ContextScope scope(*this);
+    use().destroyPool(pool);
+  });
   attempt(context, [&] { driver.releaseContext(number); });
 }
 
@@ -99,11 +115,35 @@ const Driver &Device::use() const {
   return driver;
 }
 
+ContextScope::ContextScope(const Device &device) : device(device) {
+  device.driver.getContext(&previous);
+}
+
+ContextScope::~ContextScope() {
+  try {
+    if (previous && previous != device.context)
+      device.driver.setContext(previous);
+  } catch (
+      const Error &) { // NOLINT(bugprone-empty-catch): that context is gone.
+  }
+}
+
+Device::Usage Device::getUsage() const {
+  size_t free = 0;
+  size_t total = 0;
+  use().getMemoryUsage(&free, &total);
+  Usage usage{static_cast<int64_t>(free), 0, 0};
+  driver.getPoolAttribute(pool, /*RESERVED_MEM_CURRENT*/ 5, &usage.pooled);
+  driver.getPoolAttribute(pool, /*USED_MEM_CURRENT*/ 7, &usage.used);
+  return usage;
+}
+
 Handle Device::own(void *object,
                    std::function<void(const Driver &, void *)> destroy) {
   return {object, [device = shared_from_this(),
                    destroy = std::move(destroy)](void *owned) {
             try {
+              ContextScope scope(*device);
               destroy(device->use(), owned);
             } catch (const Error &error) {
               std::scoped_lock lock(device->mutex);
@@ -134,6 +174,12 @@ Module::Module(const std::shared_ptr<Device> &device, const char *ptx,
   });
   // All are looked up now, since a capture does not allow loading them.
   for (; table->name[0] != '\0'; ++table) {
+    if (table->sharedBytes > device->sharedBytes)
+      throw Error(TileInvalidModule,
+                  "the module needs " + std::to_string(table->sharedBytes) +
+                      " bytes of shared memory, but " + device->name + " has " +
+                      std::to_string(device->sharedBytes) +
+                      "; compile it for that GPU");
     void *function = nullptr;
     driver.getFunction(&function, handle.get(), table->name);
     driver.setFunctionAttribute(function, /*MAX_DYNAMIC_SHARED_SIZE_BYTES*/ 8,

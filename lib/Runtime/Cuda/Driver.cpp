@@ -9,15 +9,15 @@ namespace tilert::cuda {
 static void *openLibrary(const std::string &name) {
   void *library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (!library)
-    throw Error(std::string("there is no GPU, or no CUDA driver: ") +
-                dlerror());
+    throw DeviceError(std::string("there is no GPU, or no CUDA driver: ") +
+                      dlerror());
   return library;
 }
 
 static void *findEntry(void *library) {
   void *entry = dlsym(library, "cuGetProcAddress_v2");
   if (!entry)
-    throw Error("the CUDA driver is too old; it must support CUDA 12");
+    throw DeviceError("the CUDA driver is too old; it must support CUDA 12");
   return entry;
 }
 
@@ -27,8 +27,8 @@ Driver::Driver(const std::string &name)
   try {
     init(0);
   } catch (const Error &error) {
-    throw Error(std::string("there is no GPU that CUDA can use: ") +
-                error.what());
+    throw DeviceError(std::string("there is no GPU that CUDA can use: ") +
+                      error.what());
   }
 }
 
@@ -48,10 +48,11 @@ void *Driver::find(const char *name, int version) const {
   void *address = nullptr;
   // A missing function is a success, with a null address.
   if (int status = getAddress(name, &address, version, kLegacyStream, nullptr))
-    throw Error("there is no GPU that CUDA can use: cuGetProcAddress gave " +
-                std::to_string(status));
+    throw DeviceError(
+        "there is no GPU that CUDA can use: cuGetProcAddress gave " +
+        std::to_string(status));
   if (!address)
-    throw Error(std::string("the CUDA driver has no ") + name);
+    throw DeviceError(std::string("the CUDA driver has no ") + name);
   return address;
 }
 
@@ -63,8 +64,8 @@ void Driver::check(const char *name, int status) const {
       find("cuGetErrorString", 6000));
   if (describe(status, &text) != 0 || !text)
     text = "unknown error";
-  throw Error(std::string(name) + " gave " + std::to_string(status) + ": " +
-              text);
+  throw DeviceError(std::string(name) + " gave " + std::to_string(status) +
+                    ": " + text);
 }
 
 } // namespace tilert::cuda

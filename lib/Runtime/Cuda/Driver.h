@@ -71,6 +71,7 @@ public:
   Function<void **, int> retainContext{this, "cuDevicePrimaryCtxRetain", 7000};
   Function<int> releaseContext{this, "cuDevicePrimaryCtxRelease", 11000};
   Function<void *> setContext{this, "cuCtxSetCurrent", 4000};
+  Function<void **> getContext{this, "cuCtxGetCurrent", 4000};
 
   Function<void **, const void *, unsigned, int *, void **> loadModule{
       this, "cuModuleLoadDataEx", 2010};
@@ -92,6 +93,11 @@ public:
   Function<void *> destroyPool{this, "cuMemPoolDestroy", 11020};
   Function<void *, int, void *> setPoolAttribute{this, "cuMemPoolSetAttribute",
                                                  11020};
+  Function<void *, int, void *> getPoolAttribute{this, "cuMemPoolGetAttribute",
+                                                 11020};
+  Function<size_t *, size_t *> getMemoryUsage{this, "cuMemGetInfo", 3020};
+  Function<void *, const void *, size_t, void *> copy{this, "cuMemcpyAsync",
+                                                      4000};
   Function<void **, size_t, void *, void *> allocate{
       this, "cuMemAllocFromPoolAsync", 11020};
   Function<void *, void *> free{this, "cuMemFreeAsync", 11020};
@@ -115,6 +121,7 @@ public:
                                                    2000};
 
   Function<void *, int> beginCapture{this, "cuStreamBeginCapture", 10010};
+  Function<void *, int *> getCaptureState{this, "cuStreamIsCapturing", 10000};
   Function<void *, void **> endCapture{this, "cuStreamEndCapture", 10000};
   Function<void **, void *, unsigned long long> instantiateGraph{
       this, "cuGraphInstantiateWithFlags", 11040};
@@ -123,8 +130,10 @@ public:
   Function<void *> destroyExecutableGraph{this, "cuGraphExecDestroy", 10000};
 };
 
-/// The kernel `tile_copy`, behind copies and fills.
+/// The kernel `tile_copy`, behind copies and fills, and `tile_statuses`, which
+/// has a TileDeviceStatus for each stream.
 extern const char *const kCopyPTX;
+constexpr size_t kMostStreams = 4096;
 
 } // namespace tilert::cuda
 

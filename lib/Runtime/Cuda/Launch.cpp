@@ -18,7 +18,7 @@ void Stream::launch(const Module &module, int64_t number, TileLaunch &launch) {
   if (blocks == 0)
     return;
   if (module.device->number != device->number)
-    throw Error("the module and the stream are on different GPUs");
+    throw DeviceError("the module and the stream are on different GPUs");
   if (doubts >= kMostDoubts)
     settle();
 
@@ -37,10 +37,11 @@ void Stream::launch(const Module &module, int64_t number, TileLaunch &launch) {
     together = std::clamp<int64_t>(rows / launch.tapeWords, 1, together);
     tapes = allocate(together * launch.tapeWords * rowBytes);
     if (!tapes)
-      throw Error("the GPU has not enough memory for the tape");
+      throw Error(TileOutOfMemory,
+                  "the GPU has not enough memory for the tape");
   }
   launch.tapes = std::bit_cast<int64_t>(tapes.get());
-  launch.status = std::bit_cast<int64_t>(status.get());
+  launch.status = std::bit_cast<int64_t>(status);
   const Driver &driver = device->use();
   void *parameter = &launch;
   for (launch.firstBlock = 0; launch.firstBlock < blocks;

@@ -7,28 +7,55 @@
 
 namespace tilert::cuda {
 
-static constexpr TileStatus kNoError{};
+static constexpr TileDeviceStatus kNoError{};
 
-Stream::Stream(std::shared_ptr<Device> owner, Handle stream)
+Stream::Stream(std::shared_ptr<Device> owner, Handle stream, bool isBorrowed)
     : device(std::move(owner)), handle(std::move(stream)),
-      status(allocate(sizeof kNoError)) {
-  if (!status)
-    throw Error("the GPU has no memory left");
-  fill({status.get(), {}}, &kNoError, {}, sizeof kNoError);
+      isBorrowed(isBorrowed) {
+  std::scoped_lock lock(device->mutex);
+  if (device->statuses.empty())
+    throw DeviceError("a device can have only " + std::to_string(kMostStreams) +
+                      " streams at once");
+  status = device->statuses.back();
+  device->statuses.pop_back();
+}
+
+Stream::~Stream() {
+  // The next stream must find the status clear, and no work still to use it.
+  try {
+    ContextScope context(*device);
+    if (hasBegunCapture)
+      endCapture();
+    if (tickets != 0) {
+      clearStatus();
+      device->use().synchronizeStream(handle.get());
+    }
+    std::scoped_lock lock(device->mutex);
+    device->statuses.push_back(status);
+  } catch (const Error &) { // NOLINT(bugprone-empty-catch): the status is lost.
+  }
 }
 
 std::shared_ptr<Stream> Stream::create(const std::shared_ptr<Device> &device) {
   void *stream = nullptr;
   device->use().createStream(&stream, /*NON_BLOCKING*/ 1);
-  return std::shared_ptr<Stream>(new Stream(
-      device, device->own(stream, [](const Driver &api, void *owned) {
-        api.destroyStream(owned);
-      })));
+  Handle handle = device->own(
+      stream, [](const Driver &api, void *owned) { api.destroyStream(owned); });
+  return std::shared_ptr<Stream>(
+      new Stream(device, handle, /*isBorrowed=*/false));
 }
 
 std::shared_ptr<Stream> Stream::borrow(const std::shared_ptr<Device> &device,
                                        void *stream) {
-  return std::shared_ptr<Stream>(new Stream(device, Handle(device, stream)));
+  return std::shared_ptr<Stream>(
+      new Stream(device, Handle(device, stream), /*isBorrowed=*/true));
+}
+
+bool Stream::isCapturing() const {
+  int state = hasBegunCapture;
+  if (isBorrowed && handle.get())
+    device->use().getCaptureState(handle.get(), &state);
+  return state != 0;
 }
 
 std::shared_ptr<std::byte> Stream::allocate(int64_t bytes) {
@@ -47,29 +74,35 @@ std::shared_ptr<std::byte> Stream::allocate(int64_t bytes) {
 }
 
 void Stream::copyToHost(void *to, const void *from, int64_t bytes) {
-  if (isCapturing)
-    throw Error("a graph cannot hold work that reads from the GPU");
+  if (isCapturing())
+    refuse("a graph cannot hold work that reads from the GPU");
   const Driver &driver = device->use();
   driver.download(to, from, bytes, handle.get());
   driver.synchronizeStream(handle.get());
 }
 
+void Stream::clearStatus() {
+  // A fill does nothing while the stream is in doubt.
+  doubts = 0;
+  fill({status, {}}, &kNoError, {}, sizeof kNoError);
+}
+
 void Stream::checkStatus() {
   if (doubts == 0)
     return;
-  TileStatus found{};
-  copyToHost(&found, status.get(), sizeof found);
+  TileDeviceStatus found{};
+  copyToHost(&found, status, sizeof found);
   doubts = 0;
   if (found.ticket == 0)
     return;
-  fill({status.get(), {}}, &kNoError, {}, sizeof kNoError);
+  clearStatus();
   const auto *text = std::bit_cast<const std::byte *>(found.message);
   uint32_t length = 0;
   copyToHost(&length, text, sizeof length);
   std::string message(length, '\0');
   if (length != 0)
     copyToHost(message.data(), text + sizeof length, length);
-  throw Error(message);
+  throw Error(TileProgramError, message);
 }
 
 void Stream::read(void *to, const void *from, int64_t bytes) {
@@ -78,17 +111,17 @@ void Stream::read(void *to, const void *from, int64_t bytes) {
 }
 
 void Stream::synchronize() {
-  if (isCapturing)
-    throw Error("a graph cannot hold a wait for its own stream");
+  if (isCapturing())
+    refuse("a graph cannot hold a wait for its own stream");
   device->use().synchronizeStream(handle.get());
   checkStatus();
   std::scoped_lock lock(device->mutex);
   if (!device->deferredError.empty())
-    throw Error(std::exchange(device->deferredError, {}));
+    throw DeviceError(std::exchange(device->deferredError, {}));
 }
 
 void Stream::settle() {
-  if (!isCapturing)
+  if (doubts != 0 && !isCapturing())
     checkStatus();
 }
 
@@ -109,10 +142,12 @@ void Stream::wait(const Event &event) {
 }
 
 void Event::synchronize() const {
+  ContextScope context(*device);
   device->use().synchronizeEvent(handle.get());
 }
 
 double Event::getMillisecondsSince(const Event &start) const {
+  ContextScope context(*device);
   start.synchronize();
   synchronize();
   float milliseconds = 0;
@@ -120,31 +155,28 @@ double Event::getMillisecondsSince(const Event &start) const {
   return milliseconds;
 }
 
-Graph Stream::capture(const std::function<void()> &body) {
+void Stream::beginCapture() {
+  if (isCapturing())
+    refuse("the stream is being captured already");
   settle();
+  device->use().beginCapture(handle.get(), /*THREAD_LOCAL*/ 1);
+  hasBegunCapture = true;
+}
+
+Graph Stream::endCapture() {
+  if (!std::exchange(hasBegunCapture, false))
+    refuse("no capture has begun on the stream");
   const Driver &driver = device->use();
-  driver.beginCapture(handle.get(), /*THREAD_LOCAL*/ 1);
-  isCapturing = true;
   Graph graph;
-  auto end = [&] {
-    isCapturing = false;
-    graph.canFail = std::exchange(doubts, 0) != 0;
-    void *captured = nullptr;
-    device->use().endCapture(handle.get(), &captured);
-    return device->own(captured, [](const Driver &api, void *owned) {
-      api.destroyGraph(owned);
-    });
-  };
-  try {
-    body();
-  } catch (...) {
-    end();
-    throw;
-  }
-  Handle captured = end();
+  graph.canFail = std::exchange(doubts, 0) != 0;
+  void *recorded = nullptr;
+  driver.endCapture(handle.get(), &recorded);
+  Handle captured = device->own(recorded, [](const Driver &api, void *owned) {
+    api.destroyGraph(owned);
+  });
   void *executable = nullptr;
   driver.instantiateGraph(&executable, captured.get(), 0);
-  graph.stream = shared_from_this();
+  graph.stream = weak_from_this().lock();
   graph.handle = device->own(executable, [](const Driver &api, void *owned) {
     api.destroyExecutableGraph(owned);
   });

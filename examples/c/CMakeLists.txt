@@ -1,0 +1,10 @@
+cmake_minimum_required(VERSION 3.25)
+project(applications LANGUAGES C)
+
+find_package(TileDialect REQUIRED COMPONENTS Runtime OPTIONAL_COMPONENTS CompilerC)
+add_executable(run_module run_module.c)
+target_link_libraries(run_module PRIVATE TileDialect::Runtime)
+if(TileDialect_CompilerC_FOUND)
+  add_executable(tape tape.c)
+  target_link_libraries(tape PRIVATE TileDialect::CompilerC)
+endif()
