@@ -91,10 +91,10 @@ def test_modules_of_version_1(name, target):
     """They were made from Saved/program.mlir. Never make them again: users have such files."""
     module = tile_dialect.load(SAVED / f"version1-{name}.tile", target)
     x, y, dx = random((70,), "f32"), np.zeros(70, np.float32), np.zeros(70, np.float32)
-    arrays = [x, y, np.ones_like(y), dx]
+    arrays = [x, y, np.ones_like(y), dx, np.zeros_like(y)]
     placed = arrays if target == "cpu" else [module.upload(array) for array in arrays]
     assert module.main(placed[0], 3, placed[1]) == pytest.approx(1 + np.sin(np.sin(np.sin(x[0]))))
-    module.main_backward(placed[0], 2, *placed[1:3], 0.0, placed[3])
+    module.main_backward(placed[0], 2, *placed[1:3], 0.0, *placed[3:])
     with pytest.raises(tile_dialect.ProgramError, match="program.mlir:.*too many"):
         module.main(placed[0], 10, placed[1])
     if target != "cpu":

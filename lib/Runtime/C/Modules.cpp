@@ -152,7 +152,8 @@ static void convertLaunch(const TileEntryPoint *handle,
 
   Scratch<CheckedArray, 16> checked(getList(arguments, count).size());
   Scratch<ArrayView, 16> views(count);
-  for (int32_t i = 0; i < std::min(count, entry.parameterCount); ++i) {
+  // With the wrong number of arguments, the launch says so and reads none.
+  for (int32_t i = 0; count == entry.parameterCount && i < count; ++i) {
     const Parameter &parameter = entry.entry.parameters[i];
     views[i] = checked[i].check(arguments[i], "argument", i, parameter.type);
     if (entry.module->isForGPU() == (stream != nullptr))

@@ -127,14 +127,16 @@ def test_the_page():
 
 
 def test_two_ranks_match_one():
+    """For a few steps, since Adam soon magnifies differences in rounding."""
+
     def train(ranks):
         command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
         command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-        command += [ROOT / "examples/mlp/train_distributed.py", "--steps=20"]
+        command += [ROOT / "examples/mlp/train_distributed.py", "--steps=3"]
         environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
         printed = subprocess.check_output(command, env=environment, text=True, timeout=300)
         return float(printed.split()[-1]), np.load("weights.npy")
 
     (loss, one), (other_loss, two) = train(1), train(2)
     assert loss < 0.1 and other_loss == pytest.approx(loss, abs=2e-5)
-    np.testing.assert_allclose(two, one, rtol=0, atol=1e-4)
+    np.testing.assert_allclose(two, one, rtol=0, atol=1e-6)
