@@ -32,13 +32,13 @@ def make_arrays(shape: tuple[int, ...]) -> list[Array]:
 
 
 def time_c_ms(module: Path, entry: str, shape: tuple[int, ...]) -> float:
-    command = [ROOT / "build/bin/bench-c-api", module, entry, "1", *map(str, shape)]
+    command = [f"{ROOT}/build/bin/bench-c-api", str(module), entry, "1", *map(str, shape)]
     return float(subprocess.check_output(command))
 
 
 def time_tool(source: Path, shape: tuple[int, ...], figure: str) -> float:
     arguments = [f"--arg={'x'.join(map(str, shape))}xf32=random"] * 3
-    command = [ROOT / "build/bin/tile-run", source, *arguments, "--bench"]
+    command = [f"{ROOT}/build/bin/tile-run", str(source), *arguments, "--bench"]
     return float(json.loads(subprocess.check_output(command))[figure])
 
 

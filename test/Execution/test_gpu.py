@@ -275,7 +275,11 @@ GRADIENTS = {
     "low_pass": [["--cotangent=2=1"]],
     "mlp/network": [],
     **dict.fromkeys(
-        "fft_filter grouped_matmul lanes matmul mixed_matmul naive_matmul sin_add vector_add".split(),
+        ["fft_filter", "grouped_matmul", "lanes", "matmul", "mixed_matmul", "naive_matmul"],
+        [["--cotangent=2=1"]],
+    ),
+    **dict.fromkeys(
+        ["sin_add", "vector_add"],
         [["--cotangent=2=1"]],
     ),
 }
