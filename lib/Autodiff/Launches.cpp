@@ -29,7 +29,7 @@ static void checkViews(KernelOp kernel, const Activity &activity) {
     Emitter e(view);
     for (auto [size, stride] :
          llvm::zip(view.getMixedSizes(), view.getMixedStrides()))
-      if (Expr holds = !equal(e.toI64(stride), 0) | (e.toI64(size) <= 1);
+      if (Expr holds = (e.toI64(size) <= 1) | !equal(e.toI64(stride), 0);
           !holds.is(1))
         markNeeded(cf::AssertOp::create(
             e, e.get(holds, e.getI1Type()),

@@ -26,7 +26,7 @@ static Values extract(ThreadEmitter &e, vector::ExtractOp op,
       locatePart(e, type, op.getStaticPosition(), operands.drop_front());
   size_t size = ShapedType::getNumElements(
       type.getShape().drop_front(op.getNumIndices()));
-  Values part(ArrayRef(operands[0]).take_front(size));
+  auto part = llvm::to_vector_of<Value>(ArrayRef(operands[0]).take_front(size));
   for (auto [i, value] : llvm::enumerate(operands[0]))
     part[i % size] =
         *select(equal(wanted, i / size), e(value), e(part[i % size]));
