@@ -9,7 +9,7 @@ VENV = build/venv
 WITH_RUNTIME = g++ -std=c++20 -O2 -Iinclude -Lbuild/lib -Wl,--no-as-needed -lTileRuntime \
                -Wl,-rpath,'$$ORIGIN/../lib'
 
-.PHONY: build demo test test-gpu-matrix test-packages test-foreign-ptx gpu-bundle lint format docs bench bench-threads bench-training packages clean
+.PHONY: build demo test test-gpu-matrix test-packages test-foreign-ptx gpu-bundle gpu-report lint format docs bench bench-threads bench-training packages clean
 .NOTPARALLEL:
 
 build: packages $(VENV)/cuda
@@ -41,6 +41,10 @@ gpu-bundle: build
 	rm -rf build/tile-gpu/python/numpy*
 	XZ_OPT=-9 tar -C build -cJf build/tile-gpu.tar.xz tile-gpu
 	@du -h build/tile-gpu.tar.xz
+
+gpu-report: build build/bench/venv/installed
+	TRITON_CACHE_DIR=build/bench/triton TRITON_DEFAULT_FP_FUSION=1 \
+	    build/bench/venv/bin/python -m bench.gpu.report $(ARGS)
 
 # Needs nvcc on the PATH.
 test-foreign-ptx: build build/foreign/venv/installed

@@ -21,3 +21,7 @@ install(FILES ${TILE_CUDA_HOME}/nvvm/libdevice/libdevice.10.bc DESTINATION cuda/
 install(DIRECTORY test/Execution DESTINATION test ${bundled} PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY examples DESTINATION . ${bundled} FILES_MATCHING PATTERN *.mlir)
 install(PROGRAMS scripts/gpu_check.py DESTINATION . RENAME check ${bundled})
+install(FILES bench/__init__.py bench/case.py bench/network.py DESTINATION bench ${bundled})
+install(DIRECTORY bench/gpu DESTINATION bench ${bundled}
+        PATTERN __pycache__ EXCLUDE PATTERN report.py EXCLUDE)
+install(PROGRAMS scripts/gpu-benchmark DESTINATION . RENAME benchmark ${bundled})

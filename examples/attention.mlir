@@ -5,15 +5,45 @@
 //
 // @main gets its gradient from autodiff. @main_custom computes the same, but saves each query's
 // log-sum-exp and names an adjoint that works from it.
-!array = memref<?x?x64xf32>
+//
+// For f16 arrays, change the next line. Matmuls then take f16, and all sums stay in f32.
+!real = f32
+!array = memref<?x?x64x!real>
+!gradient = memref<?x?x64xf32>
 !sums = memref<?x?xf32>
-!queries = tensor<128x64xf32>
-!keys = tensor<64x64xf32>
-!keys_t = tensor<64x64xf32>
+!queries = tensor<128x64x!real>
+!keys = tensor<64x64x!real>
+!keys_t = tensor<64x64x!real>
+!weights = tensor<128x64x!real>
+!weights_t = tensor<64x128x!real>
 !scores = tensor<128x64xf32>
-!scores_t = tensor<64x128xf32>
 !positions = tensor<128x64xi32>
+!outputs = tensor<128x64xf32>
+!key_sums = tensor<64x64xf32>
 !column = tensor<128x1xf32>
+
+// Going through f64 makes these valid for any !real, and costs nothing.
+func.func private @narrow(%x: f32) -> !real {
+  %wide = arith.extf %x : f32 to f64
+  %y = arith.truncf %wide : f64 to !real
+  return %y : !real
+}
+
+func.func private @to_weights(%scores: !scores) -> !weights {
+  %weights = tile.map (%x = %scores) : !scores -> !weights {
+    %y = func.call @narrow(%x) : (f32) -> !real
+    tile.yield %y : !real
+  }
+  return %weights : !weights
+}
+
+func.func private @to_queries(%outputs: !outputs) -> !queries {
+  %queries = tile.map (%x = %outputs) : !outputs -> !queries {
+    %y = func.call @narrow(%x) : (f32) -> !real
+    tile.yield %y : !real
+  }
+  return %queries : !queries
+}
 
 func.func private @scale(%q: !queries) -> !queries {
   %factor = arith.constant dense<0.125> : !queries
@@ -55,9 +85,9 @@ func.func private @attend(%Q: !array, %K: !array, %V: !array, %O: !array, %head:
   %q = func.call @scale(%raw) : (!queries) -> !queries
   %lowest = arith.constant dense<0xFF800000> : !column
   %none = arith.constant dense<0.0> : !column
-  %zeros = arith.constant dense<0.0> : !queries
+  %zeros = arith.constant dense<0.0> : !outputs
   %top, %total, %weighted = scf.for %first = %c0 to %length step %keys
-      iter_args(%max = %lowest, %sum = %none, %acc = %zeros) -> (!column, !column, !queries) {
+      iter_args(%max = %lowest, %sum = %none, %acc = %zeros) -> (!column, !column, !outputs) {
     %k = tile.load %K[%head, %first, %c0] : !array -> !keys
     %v = tile.load %V[%head, %first, %c0] : !array -> !keys
     %scores = func.call @score(%q, %k, %first, %length) : (!queries, !keys, index, index) -> !scores
@@ -70,13 +100,15 @@ func.func private @attend(%Q: !array, %K: !array, %V: !array, %O: !array, %head:
     %drop = arith.subf %max, %new_max : !column
     %decay = math.exp %drop : !column
     %new_sum = math.fma %sum, %decay, %part : !column
-    %decays = tile.broadcast %decay : !column -> !queries
-    %old = arith.mulf %acc, %decays : !queries
-    %new_acc = tile.matmul %p, %v, %old : !scores, !keys -> !queries
-    scf.yield %new_max, %new_sum, %new_acc : !column, !column, !queries
+    %decays = tile.broadcast %decay : !column -> !outputs
+    %old = arith.mulf %acc, %decays : !outputs
+    %weights = func.call @to_weights(%p) : (!scores) -> !weights
+    %new_acc = tile.matmul %weights, %v, %old : !weights, !keys -> !outputs
+    scf.yield %new_max, %new_sum, %new_acc : !column, !column, !outputs
   }
-  %totals = tile.broadcast %total : !column -> !queries
-  %o = arith.divf %weighted, %totals : !queries
+  %totals = tile.broadcast %total : !column -> !outputs
+  %means = arith.divf %weighted, %totals : !outputs
+  %o = func.call @to_queries(%means) : (!outputs) -> !queries
   tile.store %o, %O[%head, %row, %c0] : !queries, !array
   %log = math.log %total : !column
   %lse = arith.addf %top, %log : !column
@@ -126,7 +158,8 @@ tile.kernel @saving(%Q: !array, %K: !array, %V: !array, %O: !array, %L: !sums)
 
 // With P the softmax, the cotangent of the scores is P * (dO V^T - sum of dO * O + dL).
 tile.kernel @from_saved(%Q: !array, %K: !array, %V: !array, %O: !array, %L: !sums,
-                        %dQ: !array, %dK: !array, %dV: !array, %dO: !array, %dL: !sums) {
+                        %dQ: !gradient, %dK: !gradient, %dV: !gradient, %dO: !gradient,
+                        %dL: !sums) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %keys = arith.constant 64 : index
@@ -135,41 +168,50 @@ tile.kernel @from_saved(%Q: !array, %K: !array, %V: !array, %O: !array, %L: !sum
   %raw = tile.load %Q[%head, %row, %c0] : !array -> !queries
   %q = func.call @scale(%raw) : (!queries) -> !queries
   %o = tile.load %O[%head, %row, %c0] : !array -> !queries
-  %do = tile.load %dO[%head, %row, %c0] : !array -> !queries
+  %wide_do = tile.load %dO[%head, %row, %c0] : !gradient -> !outputs
+  %do = func.call @to_queries(%wide_do) : (!outputs) -> !queries
   %flat = tile.load %L[%head, %row] : !sums -> tensor<128xf32>
   %lse = tile.reshape %flat : tensor<128xf32> -> !column
   %dflat = tile.load %dL[%head, %row] : !sums -> tensor<128xf32>
   %dlse = tile.reshape %dflat : tensor<128xf32> -> !column
-  %products = arith.mulf %o, %do : !queries
-  %dot = tile.reduce add %products axes [1] : !queries -> !column
+  %products = tile.map (%x = %o, %dx = %wide_do) : !queries, !outputs -> !outputs {
+    %widest = arith.extf %x : !real to f64
+    %wide = arith.truncf %widest : f64 to f32
+    %product = arith.mulf %wide, %dx : f32
+    tile.yield %product : f32
+  }
+  %dot = tile.reduce add %products axes [1] : !outputs -> !column
   %mean = arith.subf %dot, %dlse : !column
   %means = tile.broadcast %mean : !column -> !scores
 
-  %zeros = arith.constant dense<0.0> : !queries
-  %sum = scf.for %first = %c0 to %length step %keys iter_args(%acc = %zeros) -> !queries {
+  %zeros = arith.constant dense<0.0> : !outputs
+  %sum = scf.for %first = %c0 to %length step %keys iter_args(%acc = %zeros) -> !outputs {
     %k = tile.load %K[%head, %first, %c0] : !array -> !keys
     %v = tile.load %V[%head, %first, %c0] : !array -> !keys
     %scores = func.call @score(%q, %k, %first, %length) : (!queries, !keys, index, index) -> !scores
     %p = func.call @exp_from(%scores, %lse) : (!scores, !column) -> !scores
-    %p_t = tile.transpose %p [1, 0] : !scores -> !scores_t
-    %dv = tile.matmul %p_t, %do : !scores_t, !queries -> !keys
-    tile.atomic_add %dv, %dV[%head, %first, %c0] : !keys, !array
+    %weights = func.call @to_weights(%p) : (!scores) -> !weights
+    %p_t = tile.transpose %weights [1, 0] : !weights -> !weights_t
+    %dv = tile.matmul %p_t, %do : !weights_t, !queries -> !key_sums
+    tile.atomic_add %dv, %dV[%head, %first, %c0] : !key_sums, !gradient
     %v_t = tile.transpose %v [1, 0] : !keys -> !keys_t
     %dp = tile.matmul %do, %v_t : !queries, !keys_t -> !scores
     %centred = arith.subf %dp, %means : !scores
-    %ds = arith.mulf %p, %centred : !scores
-    %ds_t = tile.transpose %ds [1, 0] : !scores -> !scores_t
-    %dk = tile.matmul %ds_t, %q : !scores_t, !queries -> !keys
-    tile.atomic_add %dk, %dK[%head, %first, %c0] : !keys, !array
-    %next = tile.matmul %ds, %k, %acc : !scores, !keys -> !queries
-    scf.yield %next : !queries
+    %wide_ds = arith.mulf %p, %centred : !scores
+    %ds = func.call @to_weights(%wide_ds) : (!scores) -> !weights
+    %ds_t = tile.transpose %ds [1, 0] : !weights -> !weights_t
+    %dk = tile.matmul %ds_t, %q : !weights_t, !queries -> !key_sums
+    tile.atomic_add %dk, %dK[%head, %first, %c0] : !key_sums, !gradient
+    %next = tile.matmul %ds, %k, %acc : !weights, !keys -> !outputs
+    scf.yield %next : !outputs
   }
-  %dq = func.call @scale(%sum) : (!queries) -> !queries
-  tile.atomic_add %dq, %dQ[%head, %row, %c0] : !queries, !array
+  %factor = arith.constant dense<0.125> : !outputs
+  %dq = arith.mulf %sum, %factor : !outputs
+  tile.atomic_add %dq, %dQ[%head, %row, %c0] : !outputs, !gradient
 
   // The primal overwrote O and L, so their earlier values get no gradient.
   %none = arith.constant dense<0.0> : tensor<128xf32>
-  tile.store %zeros, %dO[%head, %row, %c0] : !queries, !array
+  tile.store %zeros, %dO[%head, %row, %c0] : !outputs, !gradient
   tile.store %none, %dL[%head, %row] : tensor<128xf32>, !sums
   tile.return
 }

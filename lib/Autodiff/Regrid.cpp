@@ -17,7 +17,11 @@ using Values = Emitter::Values;
 
 /// A gradient's tile is as narrow as one trip's share of the sum, which would
 /// make a slow matmul. Blocks take several trips at once to reach this extent.
-static constexpr int64_t kLeastExtent = 32;
+/// Tensor cores need more to be kept busy, up to a square.
+static int64_t getLeastExtent(Value operand, int64_t otherExtent) {
+  return std::clamp<int64_t>(
+      otherExtent, 32, isHalfType(getElementTypeOrSelf(operand)) ? 128 : 32);
+}
 
 namespace {
 /// How neighbouring trips join into one.
@@ -147,10 +151,11 @@ static Widening findWidening(Exchange &exchange) {
         llvm::is_contained(getSlice(product->getOperand(1 - side)),
                            exchange.trip.getDefiningOp()))
       continue;
-    Widening widening{
-        std::max<int64_t>(kLeastExtent / getShapeOf(product)[axis], 1),
-        {{product, axis}}};
     Value tile = product->getOperand(side);
+    int64_t least =
+        getLeastExtent(tile, getShapeOf(product).take_back(2)[1 - side]);
+    Widening widening{std::max<int64_t>(least / getShapeOf(product)[axis], 1),
+                      {{product, axis}}};
     while (auto transpose = tile.getDefiningOp<TransposeOp>()) {
       widening.tiles.emplace_back(tile, axis);
       axis = transpose.getPermutation()[axis];

@@ -95,7 +95,7 @@ static void reverseMatmul(MatmulOp op, Reverser &r, Value g) {
     else
       sum = r.take(operand);
     r.add(operand, MatmulOp::create(e, type, left, right, sum,
-                                    op.getIsUnsigned(), op.getTf32()));
+                                    op.getIsUnsigned(), op.getTf32Attr()));
   };
   give(op.getA(), g, getAdjointMatrix(e, r.getPrimal(op.getB())));
   give(op.getB(), getAdjointMatrix(e, r.getPrimal(op.getA())), g);
@@ -116,7 +116,7 @@ static void reverseTranspose(TransposeOp op, Reverser &r, Value g) {
                          transpose(e, product.getB(), inverse),
                          transpose(e, product.getA(), inverse),
                          r.take(op.getSource()), product.getIsUnsigned(),
-                         product.getTf32()));
+                         product.getTf32Attr()));
 }
 
 static void reverseReduce(ReduceOp op, Reverser &r, Value cotangent) {

@@ -34,13 +34,27 @@ static FailureOr<std::string> compileToBytes(ModuleOp program,
   return std::move(result->output);
 }
 
-FailureOr<std::string> buildModule(ModuleOp program,
-                                   const CompileOptions &options) {
+static FailureOr<std::string> getBytecode(ModuleOp program) {
   std::string bytecode;
   llvm::raw_string_ostream os(bytecode);
   if (failed(verify(program)) || failed(writeBytecodeToFile(program, os)))
     return failure();
-  return findOrBuild({bytecode, ""}, options, [&] {
+  return bytecode;
+}
+
+void replaceInCache(ModuleOp program, const CompileOptions &options,
+                    const std::string &module) {
+  if (FailureOr<std::string> bytecode = getBytecode(program);
+      succeeded(bytecode))
+    store({*bytecode, ""}, options, module);
+}
+
+FailureOr<std::string> buildModule(ModuleOp program,
+                                   const CompileOptions &options) {
+  FailureOr<std::string> bytecode = getBytecode(program);
+  if (failed(bytecode))
+    return failure();
+  return findOrBuild({*bytecode, ""}, options, [&] {
     addDialects(*program.getContext());
     OwningOpRef<ModuleOp> copy = program.clone();
     return compileToBytes(*copy, options);

@@ -77,8 +77,8 @@ static std::string getKey(llvm::MemoryBufferRef source,
   Hasher hasher;
   hasher.add(kBuild, source.getBuffer(), source.getBufferIdentifier(),
              options.arch, options.fastMath, options.entry, options.verifyEach,
-             options.threads, options.addsBackward, options.addsAccumulate,
-             options.gradients.has_value());
+             options.threads, options.stages, options.addsBackward,
+             options.addsAccumulate, options.gradients.has_value());
   if (const std::optional<GradientRequest> &request = options.gradients) {
     addNumbers(hasher, request->seeded);
     addNumbers(hasher, request->wanted);
@@ -108,15 +108,35 @@ static void prune(StringRef folder) {
   llvm::pruneCache(folder, policy);
 }
 
+/// Empty if there is no cache.
+static std::string getPath(llvm::MemoryBufferRef source,
+                           const CompileOptions &options) {
+  std::string folder = options.usesCache ? openFolder() : "";
+  // LLVM prunes the files with this prefix, and so also a killed writer's
+  // draft.
+  return folder.empty() ? "" : folder + "/llvmcache-" + getKey(source, options);
+}
+
+static void write(const std::string &path, const std::string &module) {
+  try {
+    tilert::writeFile(path, module);
+    prune(llvm::sys::path::parent_path(path));
+  } catch (const tilert::Error &) { // NOLINT(bugprone-empty-catch)
+  }
+}
+
+void store(llvm::MemoryBufferRef source, const CompileOptions &options,
+           const std::string &module) {
+  if (std::string path = getPath(source, options); !path.empty())
+    write(path, module);
+}
+
 FailureOr<std::string>
 findOrBuild(llvm::MemoryBufferRef source, const CompileOptions &options,
             function_ref<FailureOr<std::string>()> build) {
-  std::string folder = options.usesCache ? openFolder() : "";
-  if (folder.empty())
+  std::string path = getPath(source, options);
+  if (path.empty())
     return build();
-  // LLVM prunes the files with this prefix, and so also a killed writer's
-  // draft.
-  std::string path = folder + "/llvmcache-" + getKey(source, options);
   try {
     std::string bytes = tilert::readFile(path);
     tilert::readManifest(bytes);
@@ -125,13 +145,8 @@ findOrBuild(llvm::MemoryBufferRef source, const CompileOptions &options,
   } catch (const tilert::Error &) { // NOLINT(bugprone-empty-catch): a miss.
   }
   FailureOr<std::string> bytes = build();
-  try {
-    if (succeeded(bytes)) {
-      tilert::writeFile(path, *bytes);
-      prune(folder);
-    }
-  } catch (const tilert::Error &) { // NOLINT(bugprone-empty-catch)
-  }
+  if (succeeded(bytes))
+    write(path, *bytes);
   return bytes;
 }
 

@@ -16,6 +16,9 @@ namespace mlir::tile {
 FailureOr<std::string>
 findOrBuild(llvm::MemoryBufferRef source, const CompileOptions &options,
             function_ref<FailureOr<std::string>()> build);
+/// Takes the place of any module that the cache has for them.
+void store(llvm::MemoryBufferRef source, const CompileOptions &options,
+           const std::string &module);
 
 } // namespace mlir::tile
 

@@ -122,7 +122,8 @@ FailureOr<Compilation> compile(ModuleOp module, const CompileOptions &options) {
     return emitError(module.getLoc())
            << "@" << options.entry
            << " uses tiles, so only a kernel can run it";
-  GPUOptions gpu{options.arch, options.fastMath, options.threads};
+  GPUOptions gpu{options.arch, options.fastMath, options.threads,
+                 options.stages};
   bool isLowered =
       targets.gpu
           ? run(Stage::Layouts,

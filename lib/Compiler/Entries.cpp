@@ -134,11 +134,15 @@ FailureOr<Entries> selectEntries(ModuleOp module,
     FailureOr<FunctionOpInterface> entry = findEntry(module, options.entry);
     if (failed(entry))
       return failure();
-    FailureOr<func::FuncOp> added;
-    if (options.gradients &&
-        failed(added = addGradient(*entry, *options.gradients, entries)))
-      return failure();
-    makeOthersPrivate(options.gradients ? *added : entry->getOperation());
+    Operation *kept = *entry;
+    if (options.gradients) {
+      FailureOr<func::FuncOp> added =
+          addGradient(*entry, *options.gradients, entries);
+      if (failed(added))
+        return failure();
+      kept = *added;
+    }
+    makeOthersPrivate(kept);
   }
   if (options.addsBackward || options.addsAccumulate)
     addAllGradients(module, options, entries);

@@ -65,14 +65,16 @@ void buildCPUVectors(OpPassManager &pm, const CPUOptions &options) {
 
 void buildGPULayouts(OpPassManager &pm, const GPUOptions &options) {
   pm.addPass(createTileGPUWidenSums());
-  pm.addPass(createTileGPUAssignLayouts({options.threads}));
+  pm.addPass(createTileGPUNarrowOperands());
+  pm.addPass(createTileGPUAssignLayouts({options.arch, options.threads}));
   pm.addPass(createTileGPUStageOperands({options.arch}));
+  pm.addPass(createTileGPUPipeline({options.arch, options.stages}));
 }
 
 void buildGPUThreads(OpPassManager &pm, const GPUOptions &options) {
   pm.addPass(createTileLowerHost({/*forGPU=*/true}));
   pm.addPass(createTileGPULowerHost());
-  pm.addPass(createTileGPUDistribute());
+  pm.addPass(createTileGPUDistribute({options.arch}));
   pm.addPass(createTileGPUAllocateShared({options.arch}));
   pm.addPass(createTileGPUInsertBarriers());
   pm.addPass(createTileGPUMath({options.fastMath}));
@@ -137,6 +139,8 @@ struct ToNVVMOptions : PassPipelineOptions<ToNVVMOptions> {
                         llvm::cl::desc("Allow looser floating-point results")};
   Option<int64_t> threads{
       *this, "threads", llvm::cl::desc("The hint for the threads of a block")};
+  Option<int64_t> stages{*this, "stages",
+                         llvm::cl::desc("The most stages of a pipelined loop")};
 };
 } // namespace
 
@@ -150,7 +154,8 @@ void registerTilePasses() {
       "tile-to-nvvm",
       "Lower a tile program to the LLVM and NVVM dialects, for a GPU",
       [](OpPassManager &pm, const ToNVVMOptions &given) {
-        GPUOptions options{given.arch, given.fastMath, given.threads};
+        GPUOptions options{given.arch, given.fastMath, given.threads,
+                           given.stages};
         buildFrontEnd(pm);
         buildGPULayouts(pm, options);
         buildGPUThreads(pm, options);

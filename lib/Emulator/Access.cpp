@@ -67,7 +67,7 @@ std::byte *Request::locate(uint64_t address, bool changes) {
         std::span(warp.local).subspan(warp.lane * localBytes, localBytes),
         "local memory");
   if (getWindow(address) != Window::Parameters)
-    return launch.global.locate(address, bytes);
+    return launch.global.touch(address, bytes, changes);
   if (changes)
     fail("the parameters of a kernel cannot be written");
   return within(launch.parameters, "the parameters");
@@ -111,7 +111,9 @@ void Request::finish() {
     std::sort(units.begin(), end);
     return std::span(units.begin(), std::unique(units.begin(), end));
   };
-  counters.globalSectors += findUnits(global, kSectorBytes).size();
+  size_t sectors = findUnits(global, kSectorBytes).size();
+  counters.globalSectors += sectors;
+  counters.narrowSectors += bytes < 16 ? sectors : 0;
 
   // The banks serve 128 bytes at a time, so wide accesses take several passes.
   size_t width = std::max(bytes, kBankBytes);

@@ -1,6 +1,7 @@
 # A stand-in CUDA driver that interprets PTX. It shares no code with the compiler.
 add_library(TileEmulator SHARED
   Access.cpp
+  BulkCopyOps.cpp
   ControlOps.cpp
   Decoder.cpp
   Device.cpp
@@ -19,6 +20,8 @@ add_library(TileEmulator SHARED
   Parser.cpp
   SharedMemory.cpp
   Streams.cpp
+  TensorMap.cpp
+  WarpGroupOps.cpp
   WarpOps.cpp
 )
 # FloatOps.cpp changes the rounding mode, and must not fuse what PTX keeps apart.

@@ -101,9 +101,15 @@ static void decodeBarrier(Decoder &d) {
 }
 
 static void decodeFence(Decoder &d) {
+  d.instruction.kind = TileEmulatorSynchronisation;
+  if (d.take("proxy")) {
+    d.requireOneOf({"async"});
+    d.take("shared::cta");
+    d.instruction.run = [](Warp &warp, Mask) { warp.block.shared.fence(); };
+    return;
+  }
   d.takeOneOf({"sc", "acq_rel"});
   d.requireOneOf({"cta", "gl", "gpu", "sys"});
-  d.instruction.kind = TileEmulatorSynchronisation;
   d.instruction.run = [](Warp &, Mask) {};
 }
 

@@ -130,7 +130,7 @@ Instruction decode(const Statement &statement, Linker &linker) {
   for (const Opcodes *family :
        {last && last->isFloat() ? &getFloatOpcodes() : &getIntegerOpcodes(),
         &getMoveOpcodes(), &getMemoryOpcodes(), &getWarpOpcodes(),
-        &getControlOpcodes()})
+        &getControlOpcodes(), &getBulkCopyOpcodes(), &getWarpGroupOpcodes()})
     if (auto found = family->find(decoder.getOpcode());
         found != family->end()) {
       found->second(decoder);

@@ -32,6 +32,7 @@ public:
   const Operand &takeOperand();
   Slot takeTarget() { return getTarget(takeOperand()); }
   Slot takeSource(Type type) { return getSource(takeOperand(), type); }
+  Slot getSource(const Operand &operand, Type type);
   /// A list, or one operand as a list of one.
   std::vector<Slot> takeTargets();
   std::vector<Slot> takeSources(Type type);
@@ -74,7 +75,6 @@ public:
 
 private:
   Slot getTarget(const Operand &operand);
-  Slot getSource(const Operand &operand, Type type);
 
   const Statement &statement;
   std::vector<std::string> modifiers;
@@ -92,6 +92,14 @@ const Opcodes &getMoveOpcodes();
 const Opcodes &getMemoryOpcodes();
 const Opcodes &getWarpOpcodes();
 const Opcodes &getControlOpcodes();
+const Opcodes &getBulkCopyOpcodes();
+const Opcodes &getWarpGroupOpcodes();
+
+/// The rest of a `cp.async.bulk`.
+void decodeBulkCopy(Decoder &d);
+/// Takes `.sync.aligned`, and checks it when the instruction runs.
+void requireWholeWarp(Decoder &d);
+void checkWholeWarp(Mask lanes);
 
 } // namespace tileemu
 

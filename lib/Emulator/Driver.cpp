@@ -4,6 +4,7 @@
 #include "Driver.h"
 
 #include <cstdio>
+#include <cstring>
 #include <utility>
 
 using namespace tileemu;
@@ -205,6 +206,21 @@ Status launchKernel(LoadedKernel *kernel, unsigned gridX, unsigned gridY,
   });
 }
 
+Status encodeTiled(std::byte *map, int type, uint32_t rank, uint64_t address,
+                   const uint64_t *sizes, const uint64_t *strides,
+                   const uint32_t *box, const uint32_t *steps, int interleave,
+                   int swizzleMode, int /*promotion*/, int fill) {
+  return withDevice(InvalidValue, [&](Device &device) {
+    if (device.settings.architecture < 90 || interleave != 0 || fill != 0)
+      fail("tensor maps need sm_90, no interleaving and a fill of zeros");
+    if (reinterpret_cast<uintptr_t>(map) % TensorMap::kAlignment != 0)
+      fail("the tensor map is not aligned to 64 bytes");
+    TensorMap encoded = encodeTensorMap(type, rank, address, sizes, strides,
+                                        box, steps, swizzleMode);
+    std::memcpy(map, &encoded, sizeof encoded);
+  });
+}
+
 } // namespace
 
 Status tileemu::inContext(Status status,
@@ -248,6 +264,7 @@ extern "C" int cuGetProcAddress_v2(const char *name, void **address,
       {"cuFuncSetAttribute", {setFunctionAttribute, 9000}},
       {"cuOccupancyMaxActiveBlocksPerMultiprocessor",
        {countResidentBlocks, 6050}},
+      {"cuTensorMapEncodeTiled", {encodeTiled, 12000}},
       {"cuLaunchKernel", {launchKernel, 4000}}};
   // A missing symbol is a success, with a null address.
   *address = nullptr;

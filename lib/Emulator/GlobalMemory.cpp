@@ -2,6 +2,8 @@
 
 #include "Fault.h"
 
+#include <utility>
+
 namespace tileemu {
 
 uint64_t GlobalMemory::reserve(size_t bytes) {
@@ -36,5 +38,14 @@ std::byte *GlobalMemory::locate(uint64_t address, size_t bytes) {
          memory.size());
   return memory.data() + (address - start);
 }
+
+std::byte *GlobalMemory::touch(uint64_t address, size_t bytes, bool changes) {
+  std::byte *memory = locate(address, bytes);
+  for (uint64_t sector = address / 32; sector * 32 < address + bytes; ++sector)
+    touched.insert(2 * sector + changes);
+  return memory;
+}
+
+size_t GlobalMemory::takeTraffic() { return std::exchange(touched, {}).size(); }
 
 } // namespace tileemu

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <unordered_set>
 #include <vector>
 
 namespace tileemu {
@@ -30,10 +31,16 @@ public:
   bool release(uint64_t address) { return allocations.erase(address) != 0; }
   /// Fails unless the bytes lie within one allocation.
   std::byte *locate(uint64_t address, size_t bytes);
+  /// The same for a kernel's access, which counts as traffic.
+  std::byte *touch(uint64_t address, size_t bytes, bool changes);
+  /// The sectors that were read, plus those that were changed, since the last
+  /// call.
+  size_t takeTraffic();
   size_t countBytes() const;
 
 private:
   std::map<uint64_t, std::vector<std::byte>> allocations;
+  std::unordered_set<uint64_t> touched;
   uint64_t next = getBase(Window::Global);
 };
 

@@ -44,6 +44,7 @@ static bool advance(Warp &warp) {
   Launch &launch = warp.block.launch;
   bool hasRun = false;
   Mask lanes = 0;
+  warp.stalled &= ~std::exchange(warp.polling, 0);
   for (int step = 0; step < kTimeSlice; ++step) {
     if (std::exchange(warp.hasJumped, false) || lanes == 0 ||
         lanes != (warp.alive & ~warp.atBarrier & ~warp.stalled))
@@ -71,6 +72,11 @@ static bool advance(Warp &warp) {
     }
     if (members & warp.alive & ~active)
       fail("only some of the lanes that must run this instruction together do");
+    if (instruction.isReady && !instruction.isReady(warp, active)) {
+      warp.stalled |= lanes;
+      warp.polling |= lanes;
+      continue;
+    }
 
     warp.stalled &= ~lanes;
     warp.forEach(lanes, [&](int lane) { warp.counters[lane] = counter + 1; });
@@ -96,7 +102,8 @@ static void passBarrier(std::vector<Warp> &warps, Warp *&current) {
       bool isStalled = warp.stalled >> lane & 1;
       warp.line = kernel.instructions[warp.counters[lane] - !isStalled].line;
       if (isStalled)
-        fail("deadlock: it waits for lanes that never come");
+        fail("deadlock: it waits for ", warp.polling ? "bytes" : "lanes",
+             " that never come");
       if (next.value_or(warp.counters[lane]) != warp.counters[lane])
         fail("deadlock: other threads wait at the barrier on line ",
              kernel.instructions[*next - 1].line);
@@ -134,6 +141,10 @@ static void runBlock(Launch &launch, const Extents &position,
       if (!hasRun)
         passBarrier(warps, current);
     }
+    for (const auto &[offset, barrier] : block.memoryBarriers)
+      if (!barrier.copies.empty())
+        fail("the block ends while the copy on line ", barrier.copies[0].line,
+             " is in flight");
   } catch (const Fault &fault) {
     fail(launch.kernel.name, ", line ", current->line, ", block (", position[0],
          ", ", position[1], ", ", position[2], "), thread ",
@@ -155,6 +166,7 @@ void run(Launch &launch) {
              {static_cast<uint32_t>(i % x), static_cast<uint32_t>(i / x % y),
               static_cast<uint32_t>(i / x / y)},
              engine);
+  launch.counters.distinctSectors += launch.global.takeTraffic();
 }
 
 } // namespace tileemu

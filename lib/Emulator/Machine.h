@@ -8,6 +8,7 @@
 
 #include "GlobalMemory.h"
 #include "SharedMemory.h"
+#include "TensorMap.h"
 #include "TileDialect/Emulator/Emulator.h"
 
 #include <array>
@@ -31,6 +32,8 @@ struct Warp;
 struct Instruction {
   /// Runs it for the given lanes, which already point to the next instruction.
   std::function<void(Warp &, Mask)> run;
+  /// If set, the lanes wait until it holds.
+  std::function<bool(Warp &, Mask)> isReady;
   /// Set if the lanes of the mask in this register must run it together.
   std::optional<Slot> members;
   /// Where a barrier that counts votes puts their number.
@@ -76,12 +79,40 @@ struct Launch {
   TileEmulatorCounters &counters;
 };
 
+/// One copy by TMA that has not been waited for.
+struct BulkCopy {
+  TensorMap map;
+  uint32_t target;
+  int line;
+  std::vector<int32_t> corner{};
+  std::vector<std::byte> data{};
+};
+
+/// An `mbarrier`.
+struct MemoryBarrier {
+  /// What stands for it in shared memory.
+  static constexpr std::array<std::byte, 8> kContents{std::byte{0xBA}};
+
+  explicit MemoryBarrier(uint32_t count) : count(count) {}
+
+  uint32_t count;
+  /// These four are of the current phase.
+  uint32_t parity = 0;
+  uint32_t arrivals = 0;
+  int64_t missingBytes = 0;
+  std::vector<BulkCopy> copies;
+  /// That of the last phase to end.
+  uint32_t signal = 0;
+};
+
 struct Block {
   Launch &launch;
   Extents position;
   SharedMemory shared;
   uint32_t barriers = 1;
   uint32_t votes = 0;
+  /// By their offsets.
+  std::map<uint32_t, MemoryBarrier> memoryBarriers{};
 };
 
 /// One `cp.async` that has not been waited for.
@@ -93,6 +124,12 @@ struct AsyncCopy {
   uint32_t bytes;
   /// Read at the start, unless the settings ask for late copies.
   std::array<std::byte, 16> data;
+};
+
+/// What a `wgmma` has read from shared memory, and may read again.
+struct OperandPiece {
+  uint32_t offset;
+  std::array<uint16_t, 8> numbers;
 };
 
 struct Warp {
@@ -117,6 +154,8 @@ struct Warp {
   Mask alive;
   Mask atBarrier = 0;
   Mask stalled = 0;
+  /// The stalled lanes whose instruction was not ready.
+  Mask polling = 0;
   std::array<uint32_t, kWarpSize> counters{};
   bool hasJumped = false;
   uint32_t warpBarriers = 0;
@@ -124,6 +163,9 @@ struct Warp {
   std::vector<std::byte> local{};
   /// For each lane, its groups of copies; the last is still open.
   std::array<std::vector<std::vector<AsyncCopy>>, kWarpSize> copies{};
+  /// For each group of `wgmma`; the last is still open.
+  std::vector<std::vector<OperandPiece>> operands{1};
+  bool hasFencedRegisters = false;
   int lane = 0;
   int line = 0;
 };

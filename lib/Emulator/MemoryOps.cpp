@@ -93,10 +93,38 @@ static Word addFloats(Type type, Word a, Word b, bool flushes) {
   return sum;
 }
 
+/// `red` of several floats, in global memory.
+static void decodeVectorAddition(Decoder &d, size_t count) {
+  d.requireOneOf({"add"});
+  d.take("noftz");
+  Type type = d.takeType();
+  Address address(d, Window::Global);
+  std::vector<Slot> slots = d.takeSources(type);
+  size_t size = type.getBytes();
+  if (d.getOpcode() != "red" || !type.isFloat() || size > 4 ||
+      slots.size() != count)
+    d.reject();
+  d.instruction.run = [=](Warp &warp, Mask lanes) {
+    Request request(warp, count * size);
+    warp.forEach(lanes, [&](int lane) {
+      std::byte *memory = request.update(address.get(warp));
+      for (size_t i = 0; i < count; ++i) {
+        Word sum = 0;
+        std::memcpy(&sum, memory + i * size, size);
+        sum = addFloats(type, sum, warp[slots[i]][lane], type.bits == 32);
+        std::memcpy(memory + i * size, &sum, size);
+      }
+    });
+    request.finish();
+  };
+}
+
 static void decodeAtomic(Decoder &d) {
   skipHints(d);
   std::optional<Window> space = takeSpace(d);
   classify(d, space);
+  if (int vector = d.takeOneOf({"v2", "v4"}); vector >= 0)
+    return decodeVectorAddition(d, size_t{2} << vector);
   enum : uint8_t { Add, Min, Max, And, Or, Xor, Exchange, Swap };
   int kind =
       d.requireOneOf({"add", "min", "max", "and", "or", "xor", "exch", "cas"});
@@ -153,7 +181,8 @@ static void decodeAddressConversion(Decoder &d) {
 
 static void readSource(Warp &warp, AsyncCopy &copy) {
   if (copy.sourceBytes != 0)
-    std::copy_n(warp.block.launch.global.locate(copy.source, copy.sourceBytes),
+    std::copy_n(warp.block.launch.global.touch(copy.source, copy.sourceBytes,
+                                               /*changes=*/false),
                 copy.sourceBytes, copy.data.data());
 }
 
@@ -196,6 +225,8 @@ static void decodeCopyStart(Decoder &d) {
 
 static void decodeCopy(Decoder &d) {
   d.requireOneOf({"async"});
+  if (d.take("bulk"))
+    return decodeBulkCopy(d);
   enum : uint8_t { Commit, WaitForGroups, WaitForAll };
   int kind = d.takeOneOf({"commit_group", "wait_group", "wait_all"});
   if (kind < 0)

@@ -272,6 +272,8 @@ private:
     if (skip("[")) {
       operand = parseOperand();
       operand.kind = Operand::Kind::Address;
+      if (skip(","))
+        operand.items = parseOperand().items;
       expect("]");
       return operand;
     }

@@ -36,6 +36,8 @@ std::span<SharedMemory::History> SharedMemory::claim(uint64_t offset,
 
 void SharedMemory::checkOrder(const History &history, const Moment &before,
                               const char *verb, const Moment &now) const {
+  if (before.signal != 0 && witnesses[before.signal] >> now.thread / 32 & 1)
+    return;
   bool isShared = &before == &history.write && history.hasManyWriters;
   if (isShared ? before.barriers == now.barriers : !isOrdered(before, now))
     fail("race on shared byte ", &history - histories.data(), ", which thread ",
@@ -70,7 +72,7 @@ void SharedMemory::write(uint64_t offset, std::span<const std::byte> from,
     checkReads(history, now);
     if (!repeats || history.isAtomic)
       checkOrder(history, history.write, "wrote", now);
-    history = {now, {}, {}};
+    history = {now, {}, {}, fences};
   }
   std::ranges::copy(from, data.data() + offset);
 }
@@ -96,7 +98,7 @@ void SharedMemory::startCopy(uint64_t offset, size_t bytes, const Moment &now) {
   for (History &history : claim(offset, bytes)) {
     checkReads(history, now);
     checkOrder(history, history.write, "wrote", now);
-    history = {now, {}, {}, /*isInFlight=*/true};
+    history = {now, {}, {}, 0, /*isInFlight=*/true};
   }
 }
 
@@ -105,6 +107,20 @@ void SharedMemory::finishCopy(uint64_t offset, std::span<const std::byte> from,
   for (History &history : std::span(histories).subspan(offset, from.size()))
     history = {now, {}, {}};
   std::ranges::copy(from, data.data() + offset);
+}
+
+uint32_t SharedMemory::addSignal() {
+  witnesses.push_back(0);
+  return witnesses.size() - 1;
+}
+
+void SharedMemory::readAsynchronously(uint64_t offset, std::span<std::byte> to,
+                                      const Moment &now) {
+  read(offset, to, now);
+  for (const History &history : std::span(histories).subspan(offset, to.size()))
+    if (history.fences == fences)
+      fail("shared byte ", &history - histories.data(), " was written on line ",
+           history.write.line, " with no fence.proxy.async since");
 }
 
 } // namespace tileemu

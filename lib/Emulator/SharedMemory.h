@@ -3,7 +3,8 @@
 // Two accesses to a byte are ordered if one thread makes both, if a barrier
 // lies between them, or if one warp makes both with a `bar.warp.sync` between.
 // Other pairs race, unless both read, both are atomic, or both write the same
-// value.
+// value. A copy by TMA is also ordered before the warps that have seen its
+// signal, which is the end of a phase of an mbarrier.
 
 #ifndef TILE_LIB_EMULATOR_SHAREDMEMORY_H
 #define TILE_LIB_EMULATOR_SHAREDMEMORY_H
@@ -17,11 +18,14 @@ namespace tileemu {
 
 /// Who makes an access, and when.
 struct Moment {
+  static constexpr int kNoThread = -32;
+
   /// Block barriers passed, counted from 1.
   uint32_t barriers = 0;
   uint32_t warpBarriers = 0;
   int thread = 0;
   int line = 0;
+  uint32_t signal = 0;
 };
 
 class SharedMemory {
@@ -39,6 +43,16 @@ public:
   void finishCopy(uint64_t offset, std::span<const std::byte> from,
                   const Moment &now);
 
+  uint32_t addSignal();
+  void witness(uint32_t signal, const Moment &now) {
+    witnesses[signal] |= 1U << now.thread / 32;
+  }
+  /// `wgmma` sees plain writes only after a `fence.proxy.async`. Which thread
+  /// runs that is not checked.
+  void fence() { ++fences; }
+  void readAsynchronously(uint64_t offset, std::span<std::byte> to,
+                          const Moment &now);
+
 private:
   struct History {
     Moment write;
@@ -46,6 +60,8 @@ private:
     /// That one is from another warp if any is.
     Moment read;
     Moment otherRead;
+    /// For a plain write, the fences before it, counted from 1.
+    uint32_t fences = 0;
     bool isInFlight = false;
     bool isAtomic = false;
     bool hasManyWriters = false;
@@ -58,6 +74,9 @@ private:
 
   std::vector<std::byte> data;
   std::vector<History> histories;
+  /// For each signal from 1, a bit for each warp.
+  std::vector<uint32_t> witnesses{0};
+  uint32_t fences = 1;
 };
 
 } // namespace tileemu

@@ -21,7 +21,7 @@ struct Operand {
     Double,
     /// `{a, b}`, `(a, b)` or `a|b`.
     List,
-    /// `[name + bits]`, where the name may be missing.
+    /// `[name + bits]`, where the name may be missing, or `[name, {a, b}]`.
     Address,
   };
 

@@ -68,13 +68,28 @@ static void decodeActiveMask(Decoder &d) {
   };
 }
 
-static void requireWholeWarp(Decoder &d) {
+static void decodeElection(Decoder &d) {
+  d.requireOneOf({"sync"});
+  std::vector<Slot> targets = d.takeTargets();
+  if (targets.size() != 2)
+    d.reject();
+  d.instruction.members = d.takeSource(kU32);
+  d.instruction.kind = TileEmulatorShuffle;
+  d.instruction.run = [=](Warp &warp, Mask lanes) {
+    warp.forEach(lanes, [&](int lane) {
+      warp[targets[0]][lane] = std::countr_zero(lanes);
+      warp[targets[1]][lane] = lane == std::countr_zero(lanes);
+    });
+  };
+}
+
+void requireWholeWarp(Decoder &d) {
   d.requireOneOf({"sync"});
   d.requireOneOf({"aligned"});
   d.instruction.members = d.linker.getConstant(~Mask{0});
 }
 
-static void checkWholeWarp(Mask lanes) {
+void checkWholeWarp(Mask lanes) {
   if (lanes != ~Mask{0})
     fail("this instruction needs all 32 lanes");
 }
@@ -195,6 +210,7 @@ static void decodeMultiply(Decoder &d) {
 const Opcodes &getWarpOpcodes() {
   static const Opcodes opcodes{{"shfl", decodeShuffle},
                                {"vote", decodeVote},
+                               {"elect", decodeElection},
                                {"activemask", decodeActiveMask},
                                {"ldmatrix", decodeMatrixTransfer},
                                {"stmatrix", decodeMatrixTransfer},

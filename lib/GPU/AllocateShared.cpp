@@ -7,8 +7,6 @@ namespace mlir::tile {
 
 using namespace device;
 
-/// Each buffer starts in the first bank.
-static constexpr int64_t kAlignment = 128;
 /// Sharing bytes costs barriers, which this little memory is not worth.
 static constexpr int64_t kMostUnshared = 4 << 10;
 
@@ -24,8 +22,8 @@ static int64_t placeFirstFit(ArrayRef<Tenant> tenants, ArrayRef<size_t> order,
       if (tenants[other].range.meets(tenants[i].range) &&
           offsets[other] < offset + tenants[i].bytes)
         offset = std::max<int64_t>(
-            offset,
-            llvm::alignTo(offsets[other] + tenants[other].bytes, kAlignment));
+            offset, llvm::alignTo(offsets[other] + tenants[other].bytes,
+                                  tenants[i].alignment));
     offsets[i] = offset;
     placed.insert(std::ranges::upper_bound(
                       placed, offset, {}, [&](size_t j) { return offsets[j]; }),
@@ -43,8 +41,9 @@ static LogicalResult allocate(gpu::GPUFuncOp function, const Target &target) {
   function.walk([&](BufferOp buffer) {
     buffers.push_back(buffer);
     tenants.push_back({buffer.getLoc(), ranges.get(buffer),
-                       static_cast<int64_t>(buffer.getBytes())});
-    sum += llvm::alignTo(buffer.getBytes(), kAlignment);
+                       static_cast<int64_t>(buffer.getBytes()),
+                       static_cast<int64_t>(buffer.getAlignment())});
+    sum += llvm::alignTo(buffer.getBytes(), buffer.getAlignment());
   });
   if (sum <= kMostUnshared)
     for (Tenant &tenant : tenants)
@@ -65,8 +64,14 @@ static LogicalResult allocate(gpu::GPUFuncOp function, const Target &target) {
                       "of shared memory on " + target.name, findPeak(tenants));
   for (auto [buffer, offset] : llvm::zip(buffers, offsets))
     buffer.setOffset(offset);
-  function->setAttr(kSharedBytesAttrName,
-                    Builder(function).getI64IntegerAttr(total));
+  // Each team has its own. Large ones fill a multiprocessor without sharing.
+  constexpr int64_t kMostTeamBytes = 8 << 10;
+  Builder builder(function);
+  if (total > kMostTeamBytes)
+    function->setAttr(kTeamsAttrName, builder.getI64IntegerAttr(1));
+  else
+    total = llvm::alignTo(total, kBufferAlignment);
+  function->setAttr(kSharedBytesAttrName, builder.getI64IntegerAttr(total));
   return success();
 }
 

@@ -77,12 +77,65 @@ Layout getLaneLayout(ArrayRef<int64_t> shape, int64_t threads) {
 bool usesTensorCores(MatmulOp op) {
   Type element = getElementTypeOrSelf(op.getA());
   ArrayRef<int64_t> a = getShapeOf(op.getA()).take_back(2);
-  return isHalfType(element) && element == getElementTypeOrSelf(op.getB()) &&
-         op.getAccumulationType().isF32() && a[0] > 8 && a[1] >= 16 &&
+  return (isHalfType(element) || (element.isF32() && op.getTf32())) &&
+         element == getElementTypeOrSelf(op.getB()) &&
+         op.getAccumulationType().isF32() && a[0] > 8 &&
+         a[1] * getByteSize(element) >= 2 * kTensorDepth &&
          op.getType().getShape().back() > 4;
 }
 
+int64_t countRowThreads(MatmulOp op) {
+  ArrayRef<int64_t> a = getShapeOf(op.getA());
+  int64_t columns = op.getType().getShape().back();
+  return usesTensorCores(op) && isHalfType(getElementTypeOrSelf(op.getA())) &&
+                 a.size() == 2 && llvm::isPowerOf2_64(a[0] * a[1] * columns)
+             ? a[0] / 16 * kWarpSize
+             : 0;
+}
+
+int64_t countGroupThreads(MatmulOp op) {
+  // Groups that share rows take whole panels of the second operand.
+  int64_t columns = op.getType().getShape().back();
+  return countRowThreads(op) >> kGroupBits != 0 && columns >= 16
+             ? countRowThreads(op) * std::max<int64_t>(columns / 64, 1)
+             : 0;
+}
+
+static Layout getRowLayout(ArrayRef<int64_t> shape, int64_t threads) {
+  Layout layout(shape, {});
+  Coordinates groups{layout.place(1, 6),
+                     layout.getBits(0) & ~layout.place(0, 8)};
+  for (int64_t half = shape[1] / 2; half >= 8; half /= 2)
+    groups.push_back(layout.place(1, half));
+  deal(layout, threads, groups);
+  return layout;
+}
+
+bool takesRegisters(MatmulOp op) {
+  Type type = op.getA().getType();
+  if (!op->hasAttr(kByRowsAttrName) || isShared(type))
+    return false;
+  Layout layout = getLayout(type);
+  int64_t threads = int64_t{1} << layout.threads.size();
+  return threads <= countRowThreads(op) &&
+         layout == getRowLayout(layout.getShape(), threads);
+}
+
+bool usesWarpGroups(MatmulOp op) {
+  Type type = op.getB().getType();
+  return isShared(type) && SharedLayout(type).isSwizzled();
+}
+
+bool isSharedOperand(OpOperand &use) {
+  unsigned number = use.getOperandNumber();
+  if (auto matmul = dyn_cast<MatmulOp>(use.getOwner()))
+    return number == 1 || (number == 0 && !takesRegisters(matmul));
+  return number == 0 && isa<SliceOp, UpdateOp, ExtractOp>(use.getOwner());
+}
+
 Layout getMatmulLayout(MatmulOp op, int64_t threads) {
+  if (op->hasAttr(kByRowsAttrName))
+    return getRowLayout(op.getType().getShape(), threads);
   Layout layout(op.getType().getShape(), {});
   int64_t m = layout.getRank() - 2;
   int64_t n = m + 1;

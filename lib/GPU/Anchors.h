@@ -18,7 +18,26 @@ bool isCoalesced(const Layout &layout, Type element, int64_t axis);
 /// Thread t runs the lanes t, t + threads, ..., and has their whole vectors.
 Layout getLaneLayout(ArrayRef<int64_t> shape, int64_t threads);
 
+/// The depth of one `mma.sync` or `wgmma` of 16-bit numbers.
+constexpr int64_t kTensorDepth = 16;
+/// The bits of a thread's number within the four warps of a `wgmma`.
+constexpr int64_t kGroupBits = 7;
+/// On a matmul whose warps take 16 rows each, for as long as there are rows.
+/// `wgmma` needs that, and so does a result that stays in registers for the
+/// next matmul.
+constexpr StringLiteral kByRowsAttrName = "tile_gpu.by_rows";
+
 bool usesTensorCores(MatmulOp op);
+/// The most threads that can share a matmul by rows, and by `wgmma`; or 0.
+int64_t countRowThreads(MatmulOp op);
+int64_t countGroupThreads(MatmulOp op);
+/// Whether the first operand is in the registers that tensor cores take it
+/// from.
+bool takesRegisters(MatmulOp op);
+/// Whether the operands are staged for `wgmma`.
+bool usesWarpGroups(MatmulOp op);
+/// Whether `use` is read from shared memory.
+bool isSharedOperand(OpOperand &use);
 /// Of the result: the fragments of `mma.sync`, or a block for each thread.
 Layout getMatmulLayout(MatmulOp op, int64_t threads);
 

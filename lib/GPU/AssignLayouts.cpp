@@ -42,6 +42,36 @@ static std::pair<Value, Value> getTransfer(Operation *op) {
   return {};
 }
 
+/// The matmuls whose results `tile` is computed from, element by element.
+static SmallVector<MatmulOp> findProducts(Value tile) {
+  SetVector<Value> sources;
+  sources.insert(tile);
+  SmallVector<MatmulOp> products;
+  for (size_t i = 0; i < sources.size(); ++i)
+    if (auto map = sources[i].getDefiningOp<MapOp>())
+      sources.insert_range(map.getInputs());
+    else if (auto matmul = sources[i].getDefiningOp<MatmulOp>())
+      products.push_back(matmul);
+  return products;
+}
+
+static void markByRows(KernelOp kernel, const Target &target, int64_t threads) {
+  auto mark = [](MatmulOp op) {
+    op->setAttr(kByRowsAttrName, UnitAttr::get(op.getContext()));
+  };
+  kernel.walk([&](MatmulOp op) {
+    op->removeAttr(kByRowsAttrName);
+    if (target.hasWarpGroups() && threads >> kGroupBits != 0 &&
+        threads <= countGroupThreads(op))
+      mark(op);
+    for (MatmulOp source : findProducts(op.getA()))
+      if (threads <= std::min(countRowThreads(op), countRowThreads(source))) {
+        mark(op);
+        mark(source);
+      }
+  });
+}
+
 namespace {
 class Assignment {
 public:
@@ -246,15 +276,20 @@ struct AssignLayoutsPass : impl::TileGPUAssignLayoutsBase<AssignLayoutsPass> {
   using Base::Base;
 
   void runOnOperation() override {
+    FailureOr<Target> target = getTarget(getOperation(), arch);
+    if (failed(target))
+      return signalPassFailure();
     for (KernelOp kernel : getOperation().getOps<KernelOp>()) {
       if (failed(checkCoreOps(kernel)))
         return signalPassFailure();
       separateFreeTiles(kernel);
       FailureOr<int64_t> count = chooseThreads(
-          kernel, threads > 0 ? threads : kernel.getThreads().value_or(0));
+          kernel, *target,
+          threads > 0 ? threads : kernel.getThreads().value_or(0));
       if (failed(count))
         return signalPassFailure();
       kernel.setThreads(*count);
+      markByRows(kernel, *target, *count);
       Assignment(kernel, *count).run();
     }
   }

@@ -1,6 +1,7 @@
-// Atomic updates of single elements.
+// Atomic updates of single elements, and additions of vectors.
 
 #include "Generators.h"
+#include "llvm/Support/FormatVariadic.h"
 
 namespace mlir::tile::device {
 
@@ -58,6 +59,24 @@ void emitAtomicAdd(ThreadEmitter &e, Value address, Value operand) {
   emitAtomicAdd(e, address, complex::ReOp::create(e, operand));
   emitAtomicAdd(e, e.advance(address, getByteSize(type) / 2),
                 complex::ImOp::create(e, operand));
+}
+
+void emitVectorAtomicAdd(ThreadEmitter &e, Value address, const Expr &wanted,
+                         ArrayRef<Value> operands) {
+  Type type = operands[0].getType();
+  Values words = e.pack(operands);
+  int64_t count = std::ssize(words);
+  std::string list = listOperands(0, count);
+  words.append({e.get(wanted, e.getI1Type()), address});
+  e.run(llvm::formatv("@${0} red.global.add{5}{1}.{2} [${3}], {4};", count,
+                      count > 1 ? ".v" + std::to_string(count) : "",
+                      type.isF32()   ? "f32"
+                      : type.isF16() ? "f16x2"
+                                     : "bf16x2",
+                      count + 1, count > 1 ? "{" + list + "}" : list,
+                      type.isF32() ? "" : ".noftz")
+            .str(),
+        words);
 }
 
 } // namespace mlir::tile::device

@@ -16,9 +16,14 @@ tile_library(TileGPU
   LowerHost.cpp
   LowerMath.cpp
   Matmul.cpp
+  NarrowOperands.cpp
   PassDetail.cpp
+  PipelinedLoops.cpp
+  Pipelines.cpp
   Reduce.cpp
+  Ring.cpp
   Serialize.cpp
+  SharedBudget.cpp
   StageOperands.cpp
   Tapes.cpp
   Target.cpp
@@ -26,6 +31,7 @@ tile_library(TileGPU
   Threads.cpp
   TileOps.cpp
   ToNVVM.cpp
+  WarpGroups.cpp
   WidenSums.cpp
   Window.cpp
   LINK TileAnalysis TileCodegen

@@ -36,8 +36,14 @@ LayoutAttr::verifyEncoding(ArrayRef<int64_t> shape, Type,
 }
 
 LogicalResult
-SharedAttr::verifyEncoding(ArrayRef<int64_t> shape, Type,
+SharedAttr::verifyEncoding(ArrayRef<int64_t> shape, Type element,
                            function_ref<InFlightDiagnostic()> error) const {
+  if (getSwizzled() &&
+      (shape.size() != 2 || !(element.isF16() || element.isBF16()) ||
+       !llvm::all_of(
+           shape, [](int64_t n) { return n >= 16 && llvm::isPowerOf2_64(n); })))
+    return error() << "a swizzled tile is a matrix of f16 or bf16, whose "
+                      "extents are powers of two from 16";
   if (getOrder().size() != shape.size() || !isPermutationVector(getOrder()))
     return error() << "the order must name each of the " << shape.size()
                    << " axes once";

@@ -1,13 +1,13 @@
 #include "KernelLowering.h"
 #include "PassDetail.h"
+#include "Pipelines.h"
+#include "TileDialect/Analysis/Ownership.h"
 
 namespace mlir::tile {
 #define GEN_PASS_DEF_TILEGPUDISTRIBUTE
 #include "TileDialect/GPU/Passes.h.inc"
 
 using namespace device;
-
-static constexpr int64_t kMostParameterBytes = 4096;
 
 /// A name that PTX allows and that profilers can show.
 static std::string getDeviceName(KernelOp kernel, int64_t number) {
@@ -37,7 +37,42 @@ static Position locateBlock(Emitter &e, Expr block, ArrayRef<Expr> grid) {
   return position;
 }
 
-static void emitBody(ThreadEmitter &e, KernelOp kernel, Value launch) {
+/// Whether blocks stream some tiles that a row of the grid shares, and others
+/// that a column shares, as those of a matmul do.
+static bool sharesBothWays(KernelOp kernel) {
+  unsigned found = 0;
+  kernel.walk([&](LoadOp load) {
+    if (!load->hasAttr(kAheadAttrName))
+      return;
+    unsigned axes = 0;
+    for (Value offset : load.getOffsets())
+      for (LinearIndex index(offset); unsigned axis : {0, 1, 2})
+        axes |= unsigned{index.takeBlockId(axis) != 0} << axis;
+    found |= 1U << axes;
+  });
+  return (found & 0b110) == 0b110;
+}
+
+/// Blocks that run at once then cover a square and not a strip, so the L2 cache
+/// serves more of their tiles. They go down bands of 8 rows, column by column.
+static void visitInBands(Emitter &e, Position &position) {
+  auto &[row, column, unused] = position.ids;
+  Expr top = row & -8;
+  Expr height = min(position.extents[0] - top, 8);
+  Expr number = (row - top) * position.extents[1] + column;
+  column = e.make<arith::DivUIOp>(*number, *height);
+  row = top + number - column * height;
+}
+
+/// A multiprocessor holds twice as many warps as thread blocks. So blocks of
+/// one warp can be teams within a thread block, along its y axis.
+static constexpr int64_t kMostTeams = 4;
+static bool mayShare(KernelOp kernel) {
+  return kernel.getThreads() == kWarpSize && TapeCounts(kernel).getTotal() == 0;
+}
+
+static void emitBody(ThreadEmitter &e, KernelOp kernel, Value launch,
+                     Value maps) {
   auto getField = [&](size_t offset) {
     return e.make<LLVM::LoadOp>(e.getI64Type(), e.advance(launch, offset));
   };
@@ -55,10 +90,18 @@ static void emitBody(ThreadEmitter &e, KernelOp kernel, Value launch) {
               "");
   });
 
-  Expr first = getField(offsetof(TileLaunch, firstBlock)) +
-               e.toI64(*e.make<gpu::BlockIdOp>(gpu::Dimension::x));
+  Expr first = e.toI64(*e.make<gpu::BlockIdOp>(gpu::Dimension::x));
+  if (mayShare(kernel))
+    first = first * e.toI64(*e.make<gpu::BlockDimOp>(gpu::Dimension::y)) +
+            e.toI64(*e.make<gpu::ThreadIdOp>(gpu::Dimension::y));
+  first = first + getField(offsetof(TileLaunch, firstBlock));
+  if (mayShare(kernel))
+    e.require(first < getField(offsetof(TileLaunch, endBlock)), "");
   auto runBlock = [&](const Expr &block, Tapes *tapes) {
-    KernelLowering(e, kernel, locateBlock(e, block, grid), tapes)
+    Position position = locateBlock(e, block, grid);
+    if (sharesBothWays(kernel))
+      visitInBands(e, position);
+    KernelLowering(e, kernel, position, tapes, maps)
         .emit(kernel.front(), arguments);
   };
   TapeCounts counts(kernel);
@@ -75,35 +118,46 @@ static void emitBody(ThreadEmitter &e, KernelOp kernel, Value launch) {
 }
 
 static LogicalResult distribute(KernelOp kernel, OpBuilder &builder,
-                                int64_t number) {
-  int64_t bytes =
-      int64_t{sizeof(TileLaunch)} + 8 * countWords(kernel.getArgumentTypes());
+                                const Target &target, int64_t number) {
+  int64_t bytes = countParameterBytes(kernel);
   if (bytes > kMostParameterBytes)
     return emitError(kernel.getLoc())
            << "this kernel needs " << bytes
            << " bytes of parameters, but the limit is " << kMostParameterBytes;
   auto threads = static_cast<int32_t>(*kernel.getThreads());
+  int64_t words =
+      int64_t{sizeof(TileLaunch)} / 8 + countWords(kernel.getArgumentTypes());
+  int64_t maps = std::ssize(getMappedLoads(kernel));
+  SmallVector<Type> parameters{
+      LLVM::LLVMArrayType::get(builder.getI64Type(), words)};
+  if (maps != 0)
+    parameters.push_back(getPointerType(builder));
   auto function = gpu::GPUFuncOp::create(
       builder, kernel.getLoc(), getDeviceName(kernel, number),
-      builder.getFunctionType(
-          LLVM::LLVMArrayType::get(builder.getI64Type(), bytes / 8), {}));
+      builder.getFunctionType(parameters, {}));
   function->setAttr(gpu::GPUDialect::getKernelFuncAttrName(),
                     builder.getUnitAttr());
-  function.setKnownBlockSize(ArrayRef<int32_t>{threads, 1, 1});
   // Otherwise ptxas spills a few registers to fit in one more block.
   function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
                     builder.getI32IntegerAttr(1));
-  ThreadEmitter e(kernel.getLoc(), &function.front(), threads);
-  Value launch = allocateWords(e, bytes / 8);
+  ThreadEmitter e(kernel.getLoc(), &function.front(), target, threads);
+  Value launch = allocateWords(e, words);
   LLVM::StoreOp::create(e, function.getArgument(0), launch);
-  emitBody(e, kernel, launch);
+  emitBody(e, kernel, launch, maps != 0 ? function.getArgument(1) : Value());
   gpu::ReturnOp::create(e);
 
+  // A barrier that counts is one for all teams.
+  int64_t teams = mayShare(kernel) ? kMostTeams : 1;
+  function.walk([&](NVVM::BarrierOp) { teams = 1; });
+  function->setAttr(
+      NVVM::NVVMDialect::getMaxntidAttrName(),
+      builder.getDenseI32ArrayAttr({threads, static_cast<int32_t>(teams), 1}));
   bool canFail = false;
   function.walk([&](cf::AssertOp op) { canFail |= !op.getMsg().empty(); });
   for (auto [name, value] :
        {std::pair(kThreadsAttrName, int64_t{threads}),
         std::pair(kTapesAttrName, TapeCounts(kernel).getTotal()),
+        std::pair(kMapsAttrName, maps), std::pair(kTeamsAttrName, teams),
         std::pair(kCanFailAttrName, int64_t{canFail})})
     function->setAttr(name, builder.getI64IntegerAttr(value));
   return success();
@@ -111,8 +165,13 @@ static LogicalResult distribute(KernelOp kernel, OpBuilder &builder,
 
 namespace {
 struct DistributePass : impl::TileGPUDistributeBase<DistributePass> {
+  using Base::Base;
+
   LogicalResult run() {
     ModuleOp module = getOperation();
+    FailureOr<Target> target = getTarget(module, arch);
+    if (failed(target))
+      return failure();
     for (auto host : module.getOps<FunctionOpInterface>())
       if (!isa<KernelOp>(*host) &&
           host->walk([](Operation *op) {
@@ -128,7 +187,7 @@ struct DistributePass : impl::TileGPUDistributeBase<DistributePass> {
     for (auto [number, kernel] :
          llvm::enumerate(llvm::to_vector(module.getOps<KernelOp>()))) {
       if (failed(checkLayouts(kernel)) ||
-          failed(distribute(kernel, builder, number)))
+          failed(distribute(kernel, builder, *target, number)))
         return failure();
       kernel.erase();
     }

@@ -1,6 +1,7 @@
 #include "Encodings.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/Matchers.h"
 
 namespace mlir::tile::device {
 
@@ -28,7 +29,15 @@ SharedLayout::SharedLayout(Type type)
     : SharedLayout(cast<ShapedType>(type).getShape(),
                    getElementTypeOrSelf(type),
                    cast<SharedAttr>(cast<RankedTensorType>(type).getEncoding())
-                       .getOrder()) {}
+                       .getOrder()) {
+  if (!cast<SharedAttr>(cast<RankedTensorType>(type).getEncoding())
+           .getSwizzled())
+    return;
+  swizzle.rowBytes = std::min<int64_t>(2 * shape[axis], 128);
+  swizzle.panelBytes = swizzle.rowBytes * shape[1 - axis];
+  strides[1 - axis] = swizzle.rowBytes / 2;
+  bytes = 2 * shape[0] * shape[1];
+}
 
 SharedLayout::SharedLayout(ArrayRef<int64_t> shape, Type element,
                            ArrayRef<int64_t> order, bool padsRows)
@@ -66,15 +75,15 @@ SharedLayout getSharedLayout(const Layout &layout, Type element) {
   return {layout.getShape(), element, getLaneOrder(layout)};
 }
 
-RankedTensorType withSharedOrder(Type type, ArrayRef<int64_t> order) {
+RankedTensorType withSharedOrder(Type type, ArrayRef<int64_t> order,
+                                 bool isSwizzled) {
   return cast<RankedTensorType>(type).cloneWithEncoding(
-      SharedAttr::get(type.getContext(), order));
+      SharedAttr::get(type.getContext(), order, isSwizzled));
 }
 
-bool isSharedOperand(OpOperand &use) {
-  Operation *op = use.getOwner();
-  return use.getOperandNumber() < (isa<MatmulOp>(op) ? 2 : 1) &&
-         isa<MatmulOp, SliceOp, UpdateOp, ExtractOp>(op);
+bool isZeroPad(Value pad) {
+  return !pad || matchPattern(pad, m_Zero()) ||
+         matchPattern(pad, m_PosZeroFloat());
 }
 
 /// Two shapes with the same result here give each element the same index.

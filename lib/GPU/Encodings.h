@@ -14,8 +14,29 @@ bool isShared(Type type);
 Layout getLayout(Type type);
 RankedTensorType withLayout(Type type, const Layout &layout);
 
-/// A tile in shared memory. Its rows lie an odd number of vectors apart, so
-/// that neighbouring ones start in different banks.
+/// How `wgmma` and TMA keep a matrix of 16-bit numbers: in panels with rows of
+/// 32, 64 or 128 bytes, within which vectors trade places by an XOR.
+struct Swizzle {
+  /// The offset of an element in bytes, for numbers or for `Expr`.
+  template <typename T>
+  T locate(T row, T column) const {
+    T offset = (column >> (llvm::Log2_64(rowBytes) - 1)) * panelBytes +
+               row * rowBytes + (column * 2 & (rowBytes - 1));
+    return offset ^ (offset >> 3 & (rowBytes - kVectorBytes));
+  }
+
+  /// 0 for no swizzle.
+  int64_t rowBytes = 0;
+  int64_t panelBytes = 0;
+};
+
+/// Each buffer starts in the first bank, and a swizzled one where the pattern
+/// does.
+constexpr int64_t kBufferAlignment = 128;
+constexpr int64_t kSwizzleAlignment = 1024;
+
+/// A tile in shared memory. Unless it is swizzled, its rows lie an odd number
+/// of vectors apart, so that neighbouring ones start in different banks.
 struct SharedLayout {
   /// The type must have a `SharedAttr`.
   explicit SharedLayout(Type type);
@@ -23,9 +44,17 @@ struct SharedLayout {
   SharedLayout(ArrayRef<int64_t> shape, Type element, ArrayRef<int64_t> order,
                bool padsRows = true);
 
+  bool isSwizzled() const { return swizzle.rowBytes != 0; }
+  int64_t getAlignment() const {
+    return isSwizzled() ? kSwizzleAlignment : kBufferAlignment;
+  }
+  int64_t getAlignedBytes() const {
+    return llvm::alignTo(bytes, getAlignment());
+  }
+
   Coordinates shape;
   Type element;
-  /// In elements.
+  /// In elements; with a swizzle, within a panel.
   Coordinates strides;
   /// The contiguous one; -1 for rank 0.
   int64_t axis;
@@ -33,6 +62,7 @@ struct SharedLayout {
   /// end of a row.
   int64_t width = 1;
   int64_t bytes;
+  Swizzle swizzle;
 };
 
 /// A conversion or a matmul that would copy more than this to shared memory
@@ -51,10 +81,11 @@ Coordinates orderAxes(int64_t rank, int64_t first);
 /// The order in which a tile is best written from registers, and that layout.
 Coordinates getLaneOrder(const Layout &layout);
 SharedLayout getSharedLayout(const Layout &layout, Type element);
-RankedTensorType withSharedOrder(Type type, ArrayRef<int64_t> order);
+RankedTensorType withSharedOrder(Type type, ArrayRef<int64_t> order,
+                                 bool isSwizzled);
 
-/// Whether `use` is read from shared memory.
-bool isSharedOperand(OpOperand &use);
+/// Whether a load with this pad, which may be null, gives zero bits.
+bool isZeroPad(Value pad);
 
 /// For a broadcast of a tile, a transpose, or a reshape that keeps padded
 /// indices: from the index of a result to that of its source. Empty otherwise.

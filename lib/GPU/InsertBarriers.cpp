@@ -1,5 +1,5 @@
 #include "PassDetail.h"
-#include "TileDialect/Codegen/Emitter.h"
+#include "ThreadEmitter.h"
 
 #include <set>
 
@@ -106,6 +106,30 @@ static void visit(Region &region, Pending &pending) {
   }
 }
 
+/// Copies to swizzled tiles need a fence before the barrier that follows them.
+static void fenceCopies(gpu::GPUFuncOp function) {
+  bool isNeeded = false;
+  function.walk([&](AccessOp access) {
+    for (Value buffer : access.getBuffers())
+      isNeeded |=
+          access.getKind() == AccessKind::Copies &&
+          buffer.getDefiningOp<BufferOp>().getAlignment() == kSwizzleAlignment;
+  });
+  if (isNeeded)
+    function.walk([](NVVM::CpAsyncWaitGroupOp wait) {
+      Emitter e(wait->getNextNode());
+      fenceForWarpGroups(e);
+    });
+}
+
+static void keepBarriersToTeams(gpu::GPUFuncOp function) {
+  function.walk([](gpu::BarrierOp barrier) {
+    Emitter e(barrier);
+    NVVM::SyncWarpOp::create(e, e.get(-1, e.getI32Type()));
+    barrier.erase();
+  });
+}
+
 static void lowerBuffers(gpu::GPUFuncOp function) {
   constexpr StringLiteral kName = "tile_shared";
   Operation *module = function->getParentOp();
@@ -119,11 +143,15 @@ static void lowerBuffers(gpu::GPUFuncOp function) {
           builder, function.getLoc(),
           LLVM::LLVMArrayType::get(builder.getI8Type(), 0),
           /*isConstant=*/false, LLVM::Linkage::External, kName, Attribute(),
-          /*alignment=*/128,
+          kSwizzleAlignment,
           /*addrSpace=*/3);
     Emitter e(buffer);
+    Expr offset = *buffer.getOffset();
+    if (getNumber(function, kTeamsAttrName) > 1)
+      offset = offset + e.toI64(*e.make<gpu::ThreadIdOp>(gpu::Dimension::y)) *
+                            getNumber(function, kSharedBytesAttrName);
     buffer.replaceAllUsesWith(
-        e.advance(LLVM::AddressOfOp::create(e, memory), *buffer.getOffset()));
+        e.advance(LLVM::AddressOfOp::create(e, memory), offset));
     buffer.erase();
   });
 }
@@ -148,6 +176,9 @@ struct InsertBarriersPass
     for (gpu::GPUFuncOp function : getDeviceFunctions(getOperation())) {
       Pending pending;
       visit(function.getBody(), pending);
+      fenceCopies(function);
+      if (getNumber(function, kTeamsAttrName) > 1)
+        keepBarriersToTeams(function);
       lowerBuffers(function);
     }
   }

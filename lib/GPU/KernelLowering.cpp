@@ -2,6 +2,7 @@
 
 #include "Anchors.h"
 #include "PassDetail.h"
+#include "Pipelines.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/IRMapping.h"
@@ -55,7 +56,9 @@ Values KernelLowering::emit(Block &block, ValueRange arguments) {
 }
 
 void KernelLowering::emit(Operation *op) {
-  if (emitTileOp(op))
+  if (op->hasAttr(kStagesAttrName))
+    return emitPipelinedLoop(cast<scf::ForOp>(op));
+  if (op->hasAttr(kAheadAttrName) || emitTileOp(op))
     return;
   auto set = [&](ValueRange all) { setParts(op->getResults(), all); };
   llvm::TypeSwitch<Operation *>(op)

@@ -4,8 +4,10 @@
 #define TILE_LIB_GPU_KERNELLOWERING_H
 
 #include "Generators.h"
+#include "Ring.h"
 #include "Tapes.h"
 #include "TileDialect/Analysis/Accesses.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace mlir::tile::device {
 
@@ -16,15 +18,16 @@ struct Position {
 };
 
 /// Each value of the kernel becomes a list of parts: the registers of a tile,
-/// the elements of a vector, the buffer of a shared tile, or just itself. All
-/// threads compute the scalars outside of maps and lanes, so they take the same
-/// branches.
+/// the elements of a vector, the buffer and start of a shared tile, or just
+/// itself. All threads compute the scalars outside of maps and lanes, so they
+/// take the same branches.
 class KernelLowering {
 public:
-  /// `tapes` is null if the kernel has none.
+  /// `tapes` and the address of the tensor `maps` are null if the kernel has
+  /// none.
   KernelLowering(ThreadEmitter &e, KernelOp kernel, const Position &position,
-                 Tapes *tapes)
-      : e(e), accesses(kernel), position(position), tapes(tapes) {}
+                 Tapes *tapes, Value maps)
+      : e(e), accesses(kernel), position(position), tapes(tapes), maps(maps) {}
 
   /// Returns the parts of all that the block yields. `arguments` has those of
   /// all its arguments.
@@ -52,6 +55,12 @@ private:
   Values emitLane(SimtOp op, const Expr &round, const Expr &isActive,
                   ValueRange inputs);
 
+  // PipelinedLoops.cpp.
+  void emitPipelinedLoop(scf::ForOp loop);
+  /// For the trip whose induction variable is `position`.
+  void startLoads(scf::ForOp loop, Ring &ring, const Expr &slot,
+                  const Expr &position);
+
   // TileOps.cpp.
   Tile getTile(Value tile) const;
   Tile getTile(Value tile, const Layout &layout) {
@@ -59,6 +68,13 @@ private:
   }
   SharedTile getShared(Value tile);
   void setTile(Value result, const Tile &tile);
+  void setShared(Value result, const SharedTile &tile) {
+    parts[result] = {tile.buffer, e.get(tile.start, e.getI32Type())};
+  }
+  Window getWindow(LoadOp op) {
+    return {e, getScalar(op.getArray()), getParts(op.getOffsets()),
+            op.getType()};
+  }
   SmallVector<Expr> getOffsets(ValueRange offsets);
   /// Returns false if `op` is none of the ops that compute with tiles.
   bool emitTileOp(Operation *op);
@@ -68,6 +84,8 @@ private:
   void emitMap(MapOp op);
   void emitReduce(ReduceOp op);
   void emitProduct(MatmulOp op);
+  /// Stages as much of the operands at a time as shared memory should hold.
+  Tile multiplyInRounds(MatmulOp op, Tile sum);
   Tile emitSlice(Value source, ValueRange offsets, Value pad,
                  const Layout &layout);
   void emitUpdate(UpdateOp op);
@@ -76,6 +94,9 @@ private:
   Accesses accesses;
   Position position;
   Tapes *tapes;
+  Value maps;
+  /// A `wgmma` that its loop waits for.
+  MatmulOp runningSum;
   DenseMap<Value, Values> parts;
   /// Inside `tile.simt`: which of this thread's lanes is running.
   std::optional<Expr> round;

@@ -19,9 +19,11 @@ LiveRange LiveRanges::get(Value value, ArrayRef<Operation *> users) const {
   LiveRange range{first, first};
   for (Operation *user : users) {
     range.last = std::max(range.last, getPosition(user));
-    while (user->getParentRegion() != home->getParent())
-      if (isa<LoopLikeOpInterface>(user = user->getParentOp()))
+    while (user->getParentRegion() != home->getParent()) {
+      user = user->getParentOp();
+      if (isa<LoopLikeOpInterface>(user))
         range.last = std::max(range.last, spans.at(user).last);
+    }
   }
   return range;
 }

@@ -42,6 +42,7 @@ struct Tenant {
   Location loc;
   LiveRange range;
   int64_t bytes;
+  int64_t alignment = 1;
 };
 
 /// Items of equal size keep their order.

@@ -1,4 +1,5 @@
 #include "PassDetail.h"
+#include "Pipelines.h"
 #include "Tapes.h"
 #include "TileDialect/Analysis/Accesses.h"
 #include "TileDialect/Analysis/Ownership.h"
@@ -83,7 +84,39 @@ private:
 };
 } // namespace
 
-static void lowerLaunch(LaunchOp launch, KernelOp kernel, int64_t number) {
+/// The words of a `TileMappedArray` for each load that uses TMA, and for each
+/// array that their loops change.
+static SmallVector<int64_t> describeMaps(KernelOp kernel) {
+  SmallVector<int64_t> words;
+  auto add = [&](Value array, ArrayRef<int64_t> rest) {
+    words.append({countWords(kernel.getArgumentTypes().take_front(
+                      cast<BlockArgument>(array).getArgNumber())),
+                  std::ssize(getShapeOf(array)),
+                  getByteSize(getElementTypeOrSelf(array))});
+    llvm::append_range(words, rest);
+  };
+  Accesses accesses(kernel);
+  SetVector<Value> changed;
+  for (LoadOp load : getMappedLoads(kernel)) {
+    SharedLayout tile(load.getType());
+    auto [length, rows] = getBox(tile);
+    add(load.getArray(), {tile.axis == 0, length, rows, tile.swizzle.rowBytes});
+    load->getParentOp()->walk([&](Operation *op) {
+      for (const Access &access : accesses.by(op))
+        if (access.changes())
+          changed.insert(access.array);
+    });
+  }
+  for (Value array : changed)
+    add(array, {0, 0, 0, 0});
+  return words;
+}
+
+/// Each kernel and its number, by name.
+using Kernels = llvm::StringMap<std::pair<KernelOp, int64_t>>;
+
+static void lowerLaunch(LaunchOp launch, const Kernels &kernels) {
+  auto [kernel, number] = kernels.at(launch.getKernel());
   Emitter e(launch);
   SmallVector<Expr> grid(3, 1);
   for (auto [axis, extent] : llvm::enumerate(launch.getGrid()))
@@ -99,7 +132,16 @@ static void lowerLaunch(LaunchOp launch, KernelOp kernel, int64_t number) {
   Value all =
       allocateWords(e, kFirst / 8 + countWords(ValueRange(words).getTypes()));
   storeWords(e, e.advance(all, kFirst), words);
-  callExternal(e, "tileRtLaunchKernel", {}, {e.get(number), all});
+  if (auto name = kernel->getAttrOfType<FlatSymbolRefAttr>(kVariantAttrName)) {
+    auto [variant, other] = kernels.at(name.getValue());
+    SmallVector<int64_t> maps = describeMaps(variant);
+    callExternal(e, "tileRtLaunchMapped", {},
+                 {e.get(number), all, e.get(other),
+                  getConstantAddress(e, e.getI64TensorAttr(maps)),
+                  e.get(8 * maps.size() / sizeof(TileMappedArray))});
+  } else {
+    callExternal(e, "tileRtLaunchKernel", {}, {e.get(number), all});
+  }
   launch.erase();
 }
 
@@ -180,7 +222,7 @@ namespace {
 struct LowerHostPass : impl::TileGPULowerHostBase<LowerHostPass> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    llvm::StringMap<std::pair<KernelOp, int64_t>> kernels;
+    Kernels kernels;
     for (auto [number, kernel] : llvm::enumerate(module.getOps<KernelOp>())) {
       if (failed(checkLayouts(kernel)))
         return signalPassFailure();
@@ -202,10 +244,7 @@ struct LowerHostPass : impl::TileGPULowerHostBase<LowerHostPass> {
         callExternal(e, "tileRtSettle", {}, {});
         propagateFailure(e);
       });
-      host.walk([&](LaunchOp launch) {
-        auto [kernel, number] = kernels.at(launch.getKernel());
-        lowerLaunch(launch, kernel, number);
-      });
+      host.walk([&](LaunchOp launch) { lowerLaunch(launch, kernels); });
       host.walk(lowerAccess);
     }
   }

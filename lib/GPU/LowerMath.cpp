@@ -2,6 +2,8 @@
 #include "ThreadEmitter.h"
 #include "TileDialect/Codegen/Math.h"
 
+#include <numbers>
+
 namespace mlir::tile {
 #define GEN_PASS_DEF_TILEGPUMATH
 #include "TileDialect/GPU/Passes.h.inc"
@@ -27,6 +29,11 @@ static Value emitFunction(Emitter &e, Operation *op) {
                                        type));
     return {};
   }
+  if (auto exp = dyn_cast<math::ExpOp>(op);
+      exp && type.isF32() &&
+      bitEnumContainsAll(exp.getFastmath(), arith::FastMathFlags::afn))
+    return emitPTX(e, "ex2.approx.ftz.f32 $0, $1;", "=f,f", type,
+                   *(e(exp.getOperand()) * std::numbers::log2e));
   // LLVM's own remainder is not exact on this target.
   StringRef name = isa<arith::RemFOp>(op)   ? "fmod"
                    : isa<math::RsqrtOp>(op) ? "rsqrt"

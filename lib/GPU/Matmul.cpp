@@ -7,9 +7,6 @@
 namespace mlir::tile::device {
 namespace {
 
-/// The depth of one `mma.sync`.
-constexpr int64_t kTensorDepth = 16;
-
 /// A few steps of the sum in one operand: columns of the first, or rows of the
 /// second.
 struct Panel {
@@ -98,25 +95,39 @@ private:
 
 class Multiplier {
 public:
-  Multiplier(ThreadEmitter &e, MatmulOp op, const SharedTile &a,
-             const SharedTile &b, Tile sum)
-      : e(e), op(op), a(a), b(b), sum(std::move(sum)),
+  Multiplier(ThreadEmitter &e, MatmulOp op, const SharedTile &b, Tile sum)
+      : e(e), op(op), b(b), sum(std::move(sum)),
         m(this->sum.layout.getRank() - 2), n(m + 1) {}
 
-  Tile emit() {
+  Tile emit(const Tile &a) {
+    e.announce(AccessKind::Reads, b.buffer);
+    for (int64_t k = 0; k < b.shape[m]; k += kTensorDepth)
+      addFragments(
+          [&](Index first) {
+            return packFragment(e, a, sum.layout.getCoordinate(first, m), k);
+          },
+          {e, b, m, k, kTensorDepth, sum.layout});
+    return sum;
+  }
+
+  Tile emit(const SharedTile &a) {
     e.announce(AccessKind::Reads, {a.buffer, b.buffer});
+    if (usesTensorCores(op) && a.element.isF32())
+      addSteps(a, kTensorDepth / 2, &Multiplier::multiplyInTF32);
     // `ldmatrix` cannot read a tile whose contiguous axis is in the batch.
-    if (usesTensorCores(op) && a.axis >= m && b.axis >= m)
-      addSteps(kTensorDepth, &Multiplier::multiplyOnTensorCores);
-    addSteps(std::min<int64_t>(kVectorBytes / getByteSize(sum.element), 4),
+    else if (usesTensorCores(op) && a.axis >= m && b.axis >= m)
+      addSteps(a, kTensorDepth, &Multiplier::multiplyOnTensorCores);
+    addSteps(a, std::min<int64_t>(kVectorBytes / getByteSize(sum.element), 4),
              &Multiplier::multiplyInThreads);
-    addSteps(1, &Multiplier::multiplyInThreads);
+    addSteps(a, 1, &Multiplier::multiplyInThreads);
     return sum;
   }
 
 private:
+  using GetWords = function_ref<Values(Index)>;
+
   /// Adds as many panels of this depth as are left.
-  void addSteps(int64_t depth,
+  void addSteps(const SharedTile &a, int64_t depth,
                 void (Multiplier::*multiply)(const Panel &, const Panel &)) {
     int64_t end = done + (a.shape[n] - done) / depth * depth;
     sum.values = e.loop(done, end, depth, sum.values,
@@ -149,19 +160,84 @@ private:
   }
 
   void multiplyOnTensorCores(const Panel &left, const Panel &right) {
-    const Layout &layout = sum.layout;
-    Index down = layout.place(m, 8);
-    Index across = layout.place(n, 1);
-    Index moreColumns = layout.getRegisterBits() & layout.getBits(n) & ~across;
+    Index down = sum.layout.place(m, 8);
     Fragments x(e, left, m, down);
-    Fragments y(e, right, n, takeLowest(moreColumns));
-    bool isF16 = a.element.isF16();
-    NVVM::MMATypes type = isF16 ? NVVM::MMATypes::f16 : NVVM::MMATypes::bf16;
+    addFragments(
+        [&](Index first) {
+          ArrayRef<Value> upper = x.get(first);
+          ArrayRef<Value> lower = x.get(first | down);
+          return Values{upper[0], lower[0], upper[1], lower[1]};
+        },
+        right);
+  }
+
+  /// `getLeft` gives the words for the 16 rows from an index of the result.
+  void addFragments(GetWords getLeft, const Panel &right) {
+    Index more = sum.layout.getRegisterBits() & sum.layout.getBits(n) &
+                 ~sum.layout.place(n, 1);
+    Fragments y(e, right, n, takeLowest(more));
+    addProducts(getLeft, [&](Index first) { return Values(y.get(first)); });
+  }
+
+  /// A panel as `mma.sync` takes TF32: rounded, and then for three passes what
+  /// that leaves out.
+  SmallVector<Tile, 2> readTF32(const Panel &panel, int64_t otherAxis) {
+    Layout layout = panel.layout;
+    for (int64_t i : llvm::seq(kLaneBits))
+      layout.threads[i] = i < 2 ? layout.place(panel.depthAxis, 1 << i)
+                                : layout.place(otherAxis, 1 << (i - 2));
+    Tile exact = read(e, panel.window, layout);
+    auto round = [&](Value x) {
+      return emitPTX(e, "cvt.rna.tf32.f32 $0, $1;", "=r,f", e.getI32Type(), x);
+    };
+    SmallVector<Tile, 2> parts{
+        {layout, e.getI32Type(), [&](Index i) { return round(exact[i]); }}};
+    if (op.countTF32Passes() == 3)
+      parts.push_back(
+          {layout, e.getI32Type(), [&](Index i) {
+             return round(
+                 *(e(exact[i]) - e.bitcast(e(parts[0][i]), exact.element)));
+           }});
+    return parts;
+  }
+
+  void multiplyInTF32(const Panel &left, const Panel &right) {
+    SmallVector<Tile, 2> x = readTF32(left, m);
+    SmallVector<Tile, 2> y = readTF32(right, n);
+    auto addPass = [&](const Tile &p, const Tile &q) {
+      Index down = sum.layout.place(m, 8);
+      auto get = [&](Index index, int64_t k) {
+        Value word = p[left.locate(index, k)];
+        return word ? word : e.getZero(p.element);
+      };
+      addProducts(
+          [&](Index i) {
+            return Values{get(i, 0), get(i | down, 0), get(i, 4),
+                          get(i | down, 4)};
+          },
+          [&](Index i) {
+            return Values{q[right.locate(i, 0)], q[right.locate(i, 4)]};
+          });
+    };
+    if (x.size() == 2) {
+      addPass(x[1], y[0]);
+      addPass(x[0], y[1]);
+    }
+    addPass(x[0], y[0]);
+  }
+
+  /// One `mma.sync` for each 16x8 part of the result.
+  void addProducts(GetWords getLeft, GetWords getRight) {
+    Index down = sum.layout.place(m, 8);
+    Index across = sum.layout.place(n, 1);
+    NVVM::MMATypes type = b.element.isF16()   ? NVVM::MMATypes::f16
+                          : b.element.isF32() ? NVVM::MMATypes::tf32
+                                              : NVVM::MMATypes::bf16;
     auto toOperands = [&](Values words) {
       for (Value &word : words)
-        if (isF16)
+        if (b.element.isF16())
           word =
-              LLVM::BitcastOp::create(e, VectorType::get(2, a.element), word);
+              LLVM::BitcastOp::create(e, VectorType::get(2, b.element), word);
       return words;
     };
     DenseMap<Index, Value> next;
@@ -173,16 +249,14 @@ private:
       Values old = llvm::map_to_vector(places, [&](Index index) {
         return sum[index] ? sum[index] : e.getZero(sum.element);
       });
-      ArrayRef<Value> upper = x.get(first);
-      ArrayRef<Value> lower = x.get(first | down);
-      Values p = toOperands({upper[0], lower[0], upper[1], lower[1]});
-      Values q = toOperands(Values(y.get(first)));
+      Values p = toOperands(getLeft(first));
+      Values q = toOperands(getRight(first));
       Value all = NVVM::MmaOp::create(
           e,
           LLVM::LLVMStructType::getLiteral(e.getContext(),
                                            SmallVector<Type>(4, sum.element)),
-          p, q, old, {16, 8, kTensorDepth}, std::nullopt, std::nullopt,
-          std::array{type, type},
+          p, q, old, {16, 8, 2 * kTensorDepth / getByteSize(b.element)},
+          std::nullopt, std::nullopt, std::array{type, type},
           std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
       for (auto [i, index] : llvm::enumerate(places))
         next[index] = LLVM::ExtractValueOp::create(e, all, i);
@@ -193,7 +267,6 @@ private:
 
   ThreadEmitter &e;
   MatmulOp op;
-  const SharedTile &a;
   const SharedTile &b;
   Tile sum;
   /// The axes of the result's rows and columns.
@@ -205,9 +278,16 @@ private:
 
 } // namespace
 
-Tile emitMatmul(ThreadEmitter &e, MatmulOp op, const SharedTile &a,
+Values packFragment(ThreadEmitter &e, const Tile &a, int64_t row, int64_t k) {
+  return e.pack(llvm::map_to_vector(llvm::seq(8), [&](int64_t i) {
+    return a[a.layout.join({row + i / 2 % 2 * 8, k + i / 4 * 8 + i % 2})];
+  }));
+}
+
+Tile emitMatmul(ThreadEmitter &e, MatmulOp op, const LeftOperand &a,
                 const SharedTile &b, Tile sum) {
-  return Multiplier(e, op, a, b, std::move(sum)).emit();
+  Multiplier multiplier(e, op, b, std::move(sum));
+  return std::visit([&](const auto &left) { return multiplier.emit(left); }, a);
 }
 
 } // namespace mlir::tile::device

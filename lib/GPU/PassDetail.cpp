@@ -1,6 +1,10 @@
 #include "PassDetail.h"
 
+#include "Anchors.h"
+#include "Pipelines.h"
+#include "TileDialect/Codegen/ABI.h"
 #include "TileDialect/Codegen/CoreOps.h"
+#include "mlir/IR/Iterators.h"
 
 namespace mlir::tile::device {
 
@@ -53,6 +57,22 @@ void forEachTile(Operation *root, function_ref<void(Value)> visit) {
                      visit);
     llvm::for_each(llvm::make_filter_range(op->getResults(), isTile), visit);
   });
+}
+
+void eraseUnusedTiles(Operation *root) {
+  root->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (isa<LoadOp, TransposeOp, ConvertOp, MapOp>(op) && isOpTriviallyDead(op))
+      op->erase();
+  });
+}
+
+int64_t countParameterBytes(KernelOp kernel) {
+  int64_t bytes =
+      int64_t{sizeof(TileLaunch)} + 8 * countWords(kernel.getArgumentTypes());
+  int64_t maps = std::ssize(getMappedLoads(kernel));
+  return maps == 0
+             ? bytes
+             : (llvm::divideCeilSigned(bytes, kMapBytes) + maps) * kMapBytes;
 }
 
 SmallVector<gpu::GPUFuncOp> getDeviceFunctions(ModuleOp module) {

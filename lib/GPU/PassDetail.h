@@ -26,6 +26,14 @@ LogicalResult checkLayouts(KernelOp kernel);
 /// Calls `visit` on each argument and result that is a tile, in order.
 void forEachTile(Operation *root, function_ref<void(Value)> visit);
 
+/// Erases the loads, views and maps with no effects whose results are unused.
+void eraseUnusedTiles(Operation *root);
+
+constexpr int64_t kMapBytes = 128;
+constexpr int64_t kMostParameterBytes = 4096;
+/// With its tensor maps, if it has any.
+int64_t countParameterBytes(KernelOp kernel);
+
 /// In the order of their `TileKernel`s.
 SmallVector<gpu::GPUFuncOp> getDeviceFunctions(ModuleOp module);
 

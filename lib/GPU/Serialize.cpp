@@ -74,14 +74,14 @@ static void limitInlining(llvm::Module &code) {
 
 static TileKernel describe(LLVM::LLVMFuncOp function) {
   auto get = [&](StringRef name) {
-    auto number = function->getAttrOfType<IntegerAttr>(name);
-    return static_cast<int32_t>(number ? number.getInt() : 0);
+    return static_cast<int32_t>(getNumber(function, name));
   };
   TileKernel kernel{{},
                     get(kThreadsAttrName),
                     get(kSharedBytesAttrName),
                     get(kTapesAttrName),
-                    get(kCanFailAttrName)};
+                    get(kCanFailAttrName),
+                    get(kTeamsAttrName)};
   llvm::copy(function.getName().take_front(sizeof kernel.name - 1),
              kernel.name);
   return kernel;

@@ -1,8 +1,8 @@
 #include "Anchors.h"
 #include "LiveRanges.h"
 #include "PassDetail.h"
+#include "SharedBudget.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
-#include "mlir/IR/Iterators.h"
 
 namespace mlir::tile {
 #define GEN_PASS_DEF_TILEGPUSTAGEOPERANDS
@@ -18,6 +18,7 @@ struct Candidate {
   /// Set if it can be loaded there, since nothing needs it in registers.
   bool isDirect = false;
   Coordinates order;
+  bool isSwizzled = false;
 };
 } // namespace
 
@@ -62,34 +63,6 @@ static SmallVector<Candidate> findCandidates(KernelOp kernel) {
   return candidates;
 }
 
-static int64_t countBytes(Value tile, ArrayRef<int64_t> order) {
-  return SharedLayout(getShapeOf(tile), getElementTypeOrSelf(tile), order)
-      .bytes;
-}
-
-/// What a tile takes if it is copied for one op.
-static int64_t countCopyBytes(Value tile) {
-  return isShared(tile.getType())
-             ? SharedLayout(tile.getType()).bytes
-             : countBytes(tile, getLaneOrder(getLayout(tile.getType())));
-}
-
-/// About the shared memory that `op` takes for itself, if the operands in
-/// `staged` are there already.
-static int64_t countScratchBytes(Operation *op, int64_t threads,
-                                 const DenseSet<OpOperand *> &staged) {
-  if (isa<ReduceOp>(op))
-    return countCopyBytes(op->getResult(0)) * threads / kWarpSize;
-  int64_t bytes = 0;
-  for (OpOperand &use : op->getOpOperands())
-    if (isSharedOperand(use) ? !staged.contains(&use)
-                             : isa<FFTOp, ConvertOp>(op) ||
-                                   (isa<ReshapeOp>(op) && !getSourceMap(op)))
-      bytes += countCopyBytes(use.get());
-  return isa<MatmulOp, ConvertOp>(op) ? std::min(bytes, kMostCopiedBytes)
-                                      : bytes;
-}
-
 /// Repeats on `shared` the transposes that lead from `root` to `tile`.
 static Value rearrange(OpBuilder &builder, Value root, Value shared,
                        Value tile) {
@@ -102,18 +75,46 @@ static Value rearrange(OpBuilder &builder, Value root, Value shared,
     return source;
   SmallVector<int64_t> movesTo =
       invertPermutationVector(transpose.getPermutation());
-  auto order = llvm::map_to_vector(
-      cast<SharedAttr>(cast<RankedTensorType>(source.getType()).getEncoding())
-          .getOrder(),
-      [&](int64_t axis) { return movesTo[axis]; });
-  return TransposeOp::create(builder, view->getLoc(),
-                             withSharedOrder(tile.getType(), order), source,
-                             transpose.getPermutation());
+  auto encoding =
+      cast<SharedAttr>(cast<RankedTensorType>(source.getType()).getEncoding());
+  auto order = llvm::map_to_vector(encoding.getOrder(),
+                                   [&](int64_t axis) { return movesTo[axis]; });
+  return TransposeOp::create(
+      builder, view->getLoc(),
+      withSharedOrder(tile.getType(), order, encoding.getSwizzled()), source,
+      transpose.getPermutation());
+}
+
+/// Only `wgmma` reads swizzled tiles, and it reads no others.
+static void chooseSwizzles(MutableArrayRef<Candidate> candidates,
+                           int64_t threads) {
+  DenseSet<OpOperand *> swizzled;
+  for (Candidate &candidate : candidates) {
+    candidate.isSwizzled = true;
+    swizzled.insert_range(candidate.uses);
+  }
+  auto suitsWarpGroups = [&](OpOperand *use) {
+    auto op = dyn_cast<MatmulOp>(use->getOwner());
+    return op && op->hasAttr(kByRowsAttrName) &&
+           threads <= countGroupThreads(op) &&
+           llvm::all_of(op->getOpOperands(), [&](OpOperand &other) {
+             return !isSharedOperand(other) || swizzled.contains(&other);
+           });
+  };
+  for (size_t before = 0;
+       std::exchange(before, swizzled.size()) != swizzled.size();)
+    for (Candidate &candidate : candidates)
+      if (!llvm::all_of(candidate.uses, suitsWarpGroups)) {
+        candidate.isSwizzled = false;
+        for (OpOperand *use : candidate.uses)
+          swizzled.erase(use);
+      }
 }
 
 static void moveToShared(const Candidate &candidate) {
   Value tile = candidate.tile;
-  Type type = withSharedOrder(tile.getType(), candidate.order);
+  Type type =
+      withSharedOrder(tile.getType(), candidate.order, candidate.isSwizzled);
   OpBuilder builder(tile.getContext());
   builder.setInsertionPointAfterValue(tile);
   Value shared = candidate.isDirect
@@ -126,7 +127,8 @@ static void moveToShared(const Candidate &candidate) {
   }
 }
 
-static void stageOperands(KernelOp kernel, int64_t limit) {
+static void stageOperands(KernelOp kernel, const Target &target) {
+  int64_t threads = *kernel.getThreads();
   LiveRanges ranges(kernel);
   DenseSet<OpOperand *> staged;
   // At each op, the bytes of the tiles that stay.
@@ -142,12 +144,18 @@ static void stageOperands(KernelOp kernel, int64_t limit) {
                  llvm::map_to_vector(candidate.uses,
                                      std::mem_fn(&OpOperand::getOwner)))
             .getPositions();
-    int64_t bytes = countBytes(candidate.tile, candidate.order);
+    int64_t bytes =
+        SharedLayout(getShapeOf(candidate.tile),
+                     getElementTypeOrSelf(candidate.tile), candidate.order)
+            .bytes;
     staged.insert_range(candidate.uses);
     if (llvm::any_of(positions, [&](int64_t i) {
           return kept[i] + bytes +
-                     countScratchBytes(ops[i], *kernel.getThreads(), staged) >
-                 limit;
+                     countScratchBytes(ops[i], threads,
+                                       [&](OpOperand &use) {
+                                         return staged.contains(&use);
+                                       }) >
+                 getSharedBudget(target);
         })) {
       for (OpOperand *use : candidate.uses)
         staged.erase(use);
@@ -157,11 +165,10 @@ static void stageOperands(KernelOp kernel, int64_t limit) {
       kept[i] += bytes;
     return false;
   });
+  if (target.hasWarpGroups() && threads >> kGroupBits != 0)
+    chooseSwizzles(candidates, threads);
   llvm::for_each(candidates, moveToShared);
-  kernel.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-    if ((isView(op) || isa<LoadOp>(op)) && op->use_empty())
-      op->erase();
-  });
+  eraseUnusedTiles(kernel);
 }
 
 namespace {
@@ -175,8 +182,7 @@ struct StageOperandsPass : impl::TileGPUStageOperandsBase<StageOperandsPass> {
     for (KernelOp kernel : getOperation().getOps<KernelOp>()) {
       if (failed(checkLayouts(kernel)))
         return signalPassFailure();
-      // The margin is for small buffers, and for gaps between large ones.
-      stageOperands(kernel, target->sharedBytes / 16 * 15);
+      stageOperands(kernel, *target);
     }
   }
 };

@@ -18,11 +18,20 @@ Value Tile::operator[](Index index) const {
              : Value();
 }
 
-ThreadEmitter::ThreadEmitter(Location loc, Block *entry, int64_t threads)
-    : Emitter(loc, entry), threads(threads),
+ThreadEmitter::ThreadEmitter(Location loc, Block *entry, const Target &target,
+                             int64_t threads)
+    : Emitter(loc, entry), target(target), threads(threads),
       thread(*this, convert(gpu::ThreadIdOp::create(*this, gpu::Dimension::x,
                                                     getIndexAttr(threads)),
                             getI32Type())) {}
+
+Expr ThreadEmitter::getWarp() {
+  if (InsertionGuard guard(*this); !warp) {
+    setInsertionPointAfterValue(*thread);
+    warp = shuffle(*(thread >> kLaneBits), 0, /*isRelative=*/false);
+  }
+  return (*this)(warp);
+}
 
 Expr ThreadEmitter::weigh(ArrayRef<int64_t> weights) {
   Expr sum = 0;
@@ -169,6 +178,31 @@ Value emitPTX(Emitter &e, StringRef code, StringRef constraints, Type result,
              /*is_align_stack=*/false, LLVM::TailCallKind::None,
              LLVM::AsmDialectAttr(), ArrayAttr())
       .getRes();
+}
+
+std::string getConstraint(Value value) {
+  Type type = value.getType();
+  return type.isInteger(1)    ? "b"
+         : type.isF32()       ? "f"
+         : type.isInteger(32) ? "r"
+                              : "l";
+}
+
+std::string listOperands(int64_t first, int64_t count) {
+  return llvm::join(
+      llvm::map_range(llvm::seq(first, first + count),
+                      [](int64_t i) { return "$" + std::to_string(i); }),
+      ",");
+}
+
+void ThreadEmitter::run(StringRef code, ValueRange operands) {
+  emitPTX(*this, code,
+          llvm::join(llvm::map_range(operands, getConstraint), ","), {},
+          operands, /*hasEffects=*/true);
+}
+
+void fenceForWarpGroups(Emitter &e) {
+  emitPTX(e, "fence.proxy.async.shared::cta;", "", {}, {}, /*hasEffects=*/true);
 }
 
 namespace {

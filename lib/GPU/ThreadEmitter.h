@@ -5,6 +5,7 @@
 
 #include "Encodings.h"
 #include "TileDialect/Codegen/ABI.h"
+#include "TileDialect/GPU/Target.h"
 
 namespace mlir::tile::device {
 
@@ -29,11 +30,14 @@ struct Tile {
 
 class ThreadEmitter : public Emitter {
 public:
-  ThreadEmitter(Location loc, Block *entry, int64_t threads);
+  ThreadEmitter(Location loc, Block *entry, const Target &target,
+                int64_t threads);
 
   /// The sum of the weights of the bits that are set in the thread's number.
   /// This and the coordinates below are i32.
   Expr weigh(ArrayRef<int64_t> weights);
+  /// The warp's number, in a form that ptxas keeps in a uniform register.
+  Expr getWarp();
   /// What the thread adds to the coordinates of its registers.
   Expr getCoordinate(const Layout &layout, int64_t axis);
   Expr isOwner(const Layout &layout) {
@@ -57,9 +61,9 @@ public:
   /// The value of another lane, by its number or by the bits that differ.
   Value shuffle(Value scalar, const Expr &lane, bool isRelative);
 
-  Value allocate(int64_t bytes) {
+  Value allocate(int64_t bytes, int64_t alignment = kBufferAlignment) {
     return BufferOp::create(*this, LLVM::LLVMPointerType::get(getContext(), 3),
-                            bytes, IntegerAttr());
+                            bytes, alignment, IntegerAttr());
   }
   /// Must come before accesses, where all threads run. With no buffers it is
   /// about arrays.
@@ -68,6 +72,12 @@ public:
   }
   /// From an address in the device's memory, as an i64 or a plain pointer.
   Value toGlobal(Value address);
+  /// An address in shared memory as an i32.
+  Expr toNumber(Value address) {
+    return make<LLVM::PtrToIntOp>(getI32Type(), address);
+  }
+  /// Inline PTX with effects and no result.
+  void run(StringRef code, ValueRange operands = {});
 
   /// Reads neighbouring elements in one access. Unless `wanted`, it gives
   /// `pads` and touches nothing.
@@ -77,10 +87,22 @@ public:
   Values pack(ArrayRef<Value> elements);
   Values unpack(ArrayRef<Value> words, Type element);
 
+  const Target &target;
   int64_t threads;
   Expr thread;
+
+private:
+  Value warp;
 };
 
+/// Lets `wgmma` see what this thread has written to shared memory.
+void fenceForWarpGroups(Emitter &e);
+
+/// LLVM's letter for the register of a predicate, an f32, an integer of 32 or
+/// 64 bits, or a pointer.
+std::string getConstraint(Value value);
+/// Such as `$3,$4,$5`.
+std::string listOperands(int64_t first, int64_t count);
 /// Inline PTX, with LLVM's constraints. `result` may be null.
 Value emitPTX(Emitter &e, StringRef code, StringRef constraints, Type result,
               ValueRange operands, bool hasEffects = false);

@@ -1,5 +1,6 @@
 #include "Threads.h"
 
+#include "Anchors.h"
 #include "LiveRanges.h"
 #include "PassDetail.h"
 
@@ -45,7 +46,8 @@ static LogicalResult checkSizes(KernelOp kernel) {
   return success();
 }
 
-FailureOr<int64_t> chooseThreads(KernelOp kernel, int64_t hint) {
+FailureOr<int64_t> chooseThreads(KernelOp kernel, const Target &target,
+                                 int64_t hint) {
   if (failed(checkSizes(kernel)))
     return failure();
   constexpr int64_t kElementsPerThread = 8;
@@ -57,6 +59,11 @@ FailureOr<int64_t> chooseThreads(KernelOp kernel, int64_t hint) {
   });
   kernel.walk([&](SimtOp simt) {
     wanted = std::max<int64_t>(wanted, simt.getLanes());
+  });
+  kernel.walk([&](MatmulOp op) {
+    if (int64_t most = countGroupThreads(op);
+        most != 0 && target.hasWarpGroups())
+      wanted = std::min(wanted, most);
   });
   // With 256 threads, each can still have the most registers that there are.
   int64_t threads = hint > 0 ? hint : std::min<int64_t>(wanted, 256);

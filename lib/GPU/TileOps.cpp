@@ -13,16 +13,18 @@ Tile KernelLowering::getTile(Value tile) const {
 }
 
 SharedTile KernelLowering::getShared(Value tile) {
-  if (isShared(tile.getType()))
-    return {SharedLayout(tile.getType()), getScalar(tile)};
-  return stage(e, getTile(tile));
+  if (!isShared(tile.getType()))
+    return stage(e, getTile(tile));
+  SharedTile shared(SharedLayout(tile.getType()), getScalar(tile));
+  shared.start = e(parts.at(tile)[1]);
+  return shared;
 }
 
 void KernelLowering::setTile(Value result, const Tile &tile) {
   Type type = result.getType();
-  Values all = isShared(type)
-                   ? Values{stage(e, tile, SharedLayout(type)).buffer}
-                   : emitConversion(e, tile, getLayout(type)).values;
+  if (isShared(type))
+    return setShared(result, stage(e, tile, SharedLayout(type)));
+  Values all = emitConversion(e, tile, getLayout(type)).values;
   parts[result] = all;
 }
 
@@ -45,14 +47,13 @@ static bool hasLoop(Operation *op) {
 }
 
 void KernelLowering::emitLoad(LoadOp op) {
-  Window window(e, getScalar(op.getArray()), getParts(op.getOffsets()),
-                op.getType());
+  Window window = getWindow(op);
   Value pad = getScalar(op.getPad());
   if (isShared(op.getType())) {
     SharedTile tile(e, SharedLayout(op.getType()));
+    e.announce(AccessKind::Copies, tile.buffer);
     copy(e, window, tile, pad);
-    parts[op] = {tile.buffer};
-    return;
+    return setShared(op, tile);
   }
   e.announce(AccessKind::Reads);
   if (!pad)
@@ -64,10 +65,8 @@ void KernelLowering::emitLoad(LoadOp op) {
 void KernelLowering::emitRearrangement(Operation *op) {
   Value source = op->getOperand(0);
   Value result = op->getResult(0);
-  if (isShared(source.getType())) {
-    parts[result] = Values{getScalar(source)};
-    return;
-  }
+  if (isShared(source.getType()))
+    return setShared(result, getShared(source));
   Layout layout = getLayout(result.getType());
   Type element = getElementTypeOrSelf(result);
   if (!isTile(source))
@@ -143,6 +142,22 @@ void KernelLowering::emitProduct(MatmulOp op) {
                  ? convertElements(e, getTile(op.getAcc(), layout), wide,
                                    op.getIsUnsigned())
                  : Tile(layout, wide, [&](Index) { return e.getZero(wide); });
+  auto getLeft = [&] {
+    return takesRegisters(op) ? LeftOperand(getTile(op.getA()))
+                              : getShared(op.getA());
+  };
+  if (usesWarpGroups(op))
+    sum = emitWarpGroupMatmul(e, op, getLeft(), getShared(op.getB()), sum,
+                              op == runningSum ? 1 : 0);
+  else if (takesRegisters(op) && isShared(op.getB().getType()))
+    sum = emitMatmul(e, op, getLeft(), getShared(op.getB()), sum);
+  else
+    sum = multiplyInRounds(op, sum);
+  setTile(op, convertElements(e, sum, op.getType().getElementType()));
+}
+
+Tile KernelLowering::multiplyInRounds(MatmulOp op, Tile sum) {
+  int64_t rank = sum.layout.getRank();
   int64_t bytes = 0;
   for (Value operand : {op.getA(), op.getB()})
     if (!isShared(operand.getType()))
@@ -159,13 +174,14 @@ void KernelLowering::emitProduct(MatmulOp op) {
         return stagePart(e, getTile(operand), axis, first, count);
       SharedTile part = getShared(operand);
       part.shape[axis] = count;
-      part.start = first * part.strides[axis];
+      part.start =
+          part.start + first * part.strides[axis] * getByteSize(part.element);
       return part;
     };
-    SharedTile a = getPart(op.getA(), layout.getRank() - 1);
-    sum = emitMatmul(e, op, a, getPart(op.getB(), layout.getRank() - 2), sum);
+    SharedTile a = getPart(op.getA(), rank - 1);
+    sum = emitMatmul(e, op, a, getPart(op.getB(), rank - 2), sum);
   }
-  setTile(op, convertElements(e, sum, op.getType().getElementType()));
+  return sum;
 }
 
 Tile KernelLowering::emitSlice(Value source, ValueRange offsets, Value pad,

@@ -7,6 +7,22 @@ namespace mlir::tile {
 #define GEN_PASS_DEF_TILEGPUTONVVM
 #include "TileDialect/GPU/Passes.h.inc"
 
+/// TMA takes the address of a tensor map where the driver has put it.
+static void passMapsByValue(LLVM::LLVMFuncOp function) {
+  int64_t bytes =
+      device::getNumber(function, device::kMapsAttrName) * device::kMapBytes;
+  if (bytes == 0)
+    return;
+  Builder b(function);
+  function.setArgAttr(
+      1, LLVM::LLVMDialect::getByValAttrName(),
+      TypeAttr::get(LLVM::LLVMArrayType::get(b.getI8Type(), bytes)));
+  function.setArgAttr(1, LLVM::LLVMDialect::getAlignAttrName(),
+                      b.getI64IntegerAttr(64));
+  function.setArgAttr(1, NVVM::NVVMDialect::getGridConstantAttrName(),
+                      b.getUnitAttr());
+}
+
 namespace {
 struct ToNVVMPass : impl::TileGPUToNVVMBase<ToNVVMPass> {
   void runOnOperation() override {
@@ -21,7 +37,8 @@ struct ToNVVMPass : impl::TileGPUToNVVMBase<ToNVVMPass> {
     auto modules = llvm::to_vector_of<Operation *>(
         getOperation().getOps<gpu::GPUModuleOp>());
     if (failed(applyPartialConversion(modules, target, std::move(patterns))))
-      signalPassFailure();
+      return signalPassFailure();
+    getOperation().walk(passMapsByValue);
   }
 };
 } // namespace

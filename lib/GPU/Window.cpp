@@ -3,16 +3,15 @@
 #include "Anchors.h"
 #include "Generators.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
-#include "mlir/IR/Matchers.h"
 
 namespace mlir::tile::device {
 
 Window::Window(ThreadEmitter &e, const SharedTile &tile)
-    : origin(e.advance(tile.buffer, tile.start * getByteSize(tile.element))),
-      element(tile.element), strides(tile.strides.begin(), tile.strides.end()),
+    : origin(e.advance(tile.buffer, tile.start)), element(tile.element),
+      strides(tile.strides.begin(), tile.strides.end()),
       begins(tile.shape.size(), 0),
       counts(tile.shape.begin(), tile.shape.end()), axis(tile.axis),
-      alignment(tile.width * getByteSize(element)) {
+      alignment(tile.width * getByteSize(element)), swizzle(tile.swizzle) {
   if (axis >= 0)
     counts[axis] = llvm::alignTo(tile.shape[axis], tile.width);
 }
@@ -85,9 +84,21 @@ Locator::Locator(ThreadEmitter &e, const Window &window, const Layout &layout)
     distance = distance + e.widen(coordinate) * window.strides[axis];
   }
   first = e.advance(window.origin, distance * getByteSize(window.element));
+  if (window.swizzle.rowBytes != 0)
+    swizzled = window.swizzle.locate(coordinates[1 - window.axis],
+                                     coordinates[window.axis]);
 }
 
 Value Locator::getAddress(Index index) {
+  if (window.swizzle.rowBytes != 0) {
+    // The swizzle is linear, and only in these bits can the two parts meet.
+    constexpr int64_t kMixed = 0x70;
+    Coordinates at = layout.split(index);
+    int64_t offset =
+        window.swizzle.locate(at[1 - window.axis], at[window.axis]);
+    return e.advance(e.advance(window.origin, swizzled ^ (offset & kMixed)),
+                     offset & ~kMixed);
+  }
   Value address = first;
   for (auto [coordinate, stride] :
        llvm::zip(layout.split(index), window.strides))
@@ -195,17 +206,31 @@ void write(ThreadEmitter &e, const Window &window, const Tile &tile) {
 }
 
 void add(ThreadEmitter &e, const Window &window, const Tile &tile) {
+  auto addVectors = [&](const Window &to, int64_t width) {
+    Locator locator(e, to, tile.layout);
+    forEachVector(tile.layout, to.axis, width, [&](ArrayRef<Index> vector) {
+      Value address = locator.getAddress(vector[0]);
+      Expr exists = locator.exists(vector[0]);
+      if (width == 1)
+        e.when(exists, [&] { emitAtomicAdd(e, address, tile[vector[0]]); });
+      else
+        emitVectorAtomicAdd(
+            e, address, exists,
+            llvm::map_to_vector(vector, [&](Index i) { return tile[i]; }));
+    });
+    return Values();
+  };
   Window owned = forOwners(e, window, tile.layout);
-  Locator locator(e, owned, tile.layout);
-  for (auto [index, value] : llvm::zip(tile.indices, tile.values))
-    e.when(locator.exists(index),
-           [&] { emitAtomicAdd(e, locator.getAddress(index), value); });
+  if (e.target.hasVectorAtomics() &&
+      (tile.element.isF32() || isHalfType(tile.element)))
+    withVectors(e, owned, tile.layout, addVectors);
+  else
+    addVectors(owned, 1);
 }
 
 void copy(ThreadEmitter &e, const Window &from, const SharedTile &to,
           Value pad) {
-  bool padsZero = !pad || matchPattern(pad, m_Zero()) ||
-                  matchPattern(pad, m_PosZeroFloat());
+  bool padsZero = isZeroPad(pad);
   int64_t elementBytes = getByteSize(to.element);
   auto move = [&](Value source, const Expr &exists, Value target,
                   const Expr &isWanted, int64_t width) {
@@ -233,6 +258,7 @@ void copy(ThreadEmitter &e, const Window &from, const SharedTile &to,
              Expr exists = from.exists;
              Expr source = 0;
              Expr target = 0;
+             SmallVector<Expr> place;
              for (int64_t axis : orderAxes(std::ssize(to.shape), from.axis)) {
                Value extent = e.get(to.shape[axis], e.getI32Type());
                Expr at = e.make<arith::RemUIOp>(*rest, extent);
@@ -241,13 +267,15 @@ void copy(ThreadEmitter &e, const Window &from, const SharedTile &to,
                    exists & below(at - from.begins[axis], from.counts[axis]);
                source = source + e.widen(at) * from.strides[axis];
                target = target + at * to.strides[axis];
+               place.push_back(at);
              }
+             target = to.isSwizzled() ? to.swizzle.locate(place[1], place[0])
+                                      : target * elementBytes;
              move(e.advance(from.origin, source * elementBytes), exists,
-                  e.advance(to.buffer, target * elementBytes), 1, 1);
+                  e.advance(to.buffer, to.start + target), 1, 1);
            });
   };
 
-  e.announce(AccessKind::Copies, to.buffer);
   if (from.axis != to.axis)
     return copyElements();
   Layout layout = getBlockedLayout(RankedTensorType::get(to.shape, to.element),
@@ -275,6 +303,8 @@ SharedTile stage(ThreadEmitter &e, const Tile &tile,
   SharedTile shared(e, layout);
   e.announce(AccessKind::Writes, shared.buffer);
   write(e, Window(e, shared), tile);
+  if (layout.isSwizzled())
+    fenceForWarpGroups(e);
   return shared;
 }
 

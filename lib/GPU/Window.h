@@ -9,13 +9,13 @@ namespace mlir::tile::device {
 
 struct SharedTile : SharedLayout {
   SharedTile(ThreadEmitter &e, const SharedLayout &layout)
-      : SharedTile(layout, e.allocate(layout.bytes)) {}
+      : SharedTile(layout, e.allocate(layout.bytes, layout.getAlignment())) {}
   SharedTile(const SharedLayout &layout, Value buffer)
       : SharedLayout(layout), buffer(buffer) {}
 
   Value buffer;
-  /// The elements before this tile, if it is a part of the buffer's.
-  int64_t start = 0;
+  /// The bytes before this tile in the buffer, as an i32.
+  Expr start = 0;
 };
 
 /// Where the elements of a tile are in memory, and which of them exist there.
@@ -42,6 +42,8 @@ struct Window {
   /// `alignment`.
   int64_t axis;
   Expr alignment;
+  /// Only a whole shared tile can have one.
+  Swizzle swizzle;
 
 private:
   void clip(ThreadEmitter &e, Value data, ArrayRef<Expr> sizes,
@@ -62,6 +64,8 @@ private:
   const Window &window;
   const Layout &layout;
   Value first;
+  /// With a swizzle, in place of that: its offset.
+  Expr swizzled;
   /// Counted from the first that exists.
   SmallVector<Expr> coordinates;
   DenseMap<std::pair<int64_t, int64_t>, Expr> tests;
@@ -76,11 +80,12 @@ void write(ThreadEmitter &e, const Window &window, const Tile &tile);
 /// Adds each element atomically.
 void add(ThreadEmitter &e, const Window &window, const Tile &tile);
 
-// The functions below announce their accesses.
-
-/// Fills `to` from an array. A null `pad` is zero.
+/// Starts to fill `to` from an array. A null `pad` is zero.
 void copy(ThreadEmitter &e, const Window &from, const SharedTile &to,
           Value pad);
+
+// The functions below announce their accesses.
+
 /// Puts a tile in a new buffer.
 SharedTile stage(ThreadEmitter &e, const Tile &tile,
                  const SharedLayout &layout);

@@ -76,5 +76,18 @@ static void printElementType(OpAsmPrinter &printer, Operation *, Type,
 #include "TileDialect/IR/TileDialect.cpp.inc"
 #include "TileDialect/IR/TileEnums.cpp.inc"
 
+static ParseResult parseTF32(OpAsmParser &parser, Attribute &tf32) {
+  if (succeeded(parser.parseOptionalKeyword("tf32")))
+    tf32 = parser.getBuilder().getUnitAttr();
+  else if (succeeded(parser.parseOptionalKeyword("tf32x3")))
+    tf32 = parser.getBuilder().getI64IntegerAttr(3);
+  return success();
+}
+
+static void printTF32(OpAsmPrinter &printer, MatmulOp op, Attribute tf32) {
+  if (tf32)
+    printer << (op.countTF32Passes() == 1 ? " tf32" : " tf32x3");
+}
+
 #define GET_OP_CLASSES
 #include "TileDialect/IR/TileOps.cpp.inc"

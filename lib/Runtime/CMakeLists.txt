@@ -10,6 +10,7 @@ add_library(TileRuntime SHARED
   Cuda/Driver.cpp
   Cuda/Launch.cpp
   Cuda/Stream.cpp
+  Cuda/TensorMaps.cpp
   EntryPoint.cpp
   HostArrays.cpp
   Image.cpp

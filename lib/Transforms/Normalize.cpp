@@ -60,7 +60,7 @@ static void expandComplexMatmul(IRRewriter &rewriter, MatmulOp op) {
     acc = split(rewriter, op.getAcc(), part, /*isUnsigned=*/false);
   auto product = [&](Value left, Value right, Value sum) -> Value {
     return MatmulOp::create(rewriter, loc, op.getType().clone(part), left,
-                            right, sum, /*isUnsigned=*/false, op.getTf32());
+                            right, sum, /*isUnsigned=*/false, op.getTf32Attr());
   };
   Values parts{product(a[0], b[0], acc[0]), product(a[1], b[1], {}),
                product(a[0], b[1], product(a[1], b[0], acc[1]))};

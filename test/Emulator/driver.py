@@ -8,7 +8,7 @@ import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
 LIBRARY = Path(os.environ.get("TILE_EMULATOR", ROOT / "build/lib/libTileEmulator.so"))
-CLASSES = "arithmetic matrix shuffle global shared local synchronisation control".split()
+CLASSES = "arithmetic matrix shuffle global shared local synchronisation control bulk".split()
 MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
 
 
@@ -30,9 +30,11 @@ class Driver:
         self.library.tileEmulatorConfigure((ctypes.c_int32 * 3)(architecture, seed, copies_late))
 
     def take_counters(self):
-        counts = (ctypes.c_uint64 * (len(CLASSES) + 2))()
+        counts = (ctypes.c_uint64 * (len(CLASSES) + 4))()
         self.library.tileEmulatorTakeCounters(counts)
-        return dict(zip([*CLASSES, "sectors", "conflicts"], counts, strict=True))
+        return dict(
+            zip([*CLASSES, "sectors", "conflicts", "narrow", "distinct"], counts, strict=True)
+        )
 
     def find(self, name, version=12000):
         address = ctypes.c_void_p()
@@ -57,15 +59,30 @@ class Driver:
             "cuModuleGetFunction", self.get("cuModuleLoadData", ptx.encode()), name.encode()
         )
 
+    def map_tensor(self, array, box, swizzle):
+        """A CUtensorMap of a copy of a matrix, as a scalar to pass by value."""
+        address = self.upload(array)
+        room = np.zeros(192, np.uint8)
+        room = room[-room.ctypes.data % 64 :][:128]
+        lists = [(array.shape[::-1], np.uint64), (array.strides[:1], np.uint64)]
+        lists += [(box[::-1], np.uint32), ((1, 1), np.uint32)]
+        lists = [np.array(*entry).ctypes for entry in lists]
+        kind = array.itemsize.bit_length() - 1
+        self.call("cuTensorMapEncodeTiled", room.ctypes, kind, 2, address, *lists, 0, swizzle, 0, 0)
+        return np.void(room.tobytes())
+
+    def upload(self, array):
+        address = self.get("cuMemAlloc", ctypes.c_size_t(array.nbytes))
+        self.call("cuMemcpyHtoD", address, array.ctypes, ctypes.c_size_t(array.nbytes))
+        return address
+
     def run(self, ptx, *arguments, name="main", grid=(1,), threads=(32,), shared=0):
         """Returns the arrays after the run. A NumPy scalar is passed by value."""
         kernel = self.load(ptx, name)
         arrays = {i: a.copy() for i, a in enumerate(arguments) if isinstance(a, np.ndarray)}
         values = [np.array(a) for a in arguments]
         for i, array in arrays.items():
-            address = self.get("cuMemAlloc", ctypes.c_size_t(array.nbytes))
-            self.call("cuMemcpyHtoD", address, array.ctypes, ctypes.c_size_t(array.nbytes))
-            values[i] = np.array(address.value, np.uint64)
+            values[i] = np.array(self.upload(array).value, np.uint64)
         pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
         extents = [*(*grid, 1, 1)[:3], *(*threads, 1, 1)[:3]]
         self.call("cuLaunchKernel", kernel, *extents, shared, None, pointers, None)

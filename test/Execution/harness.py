@@ -91,7 +91,7 @@ def assemble(path):
     arch = re.search(r"^\.target (\w+)", Path(path).read_text(), re.M)[1]
     command = [PTXAS, "--verbose", "--warning-as-error", f"-arch={arch}", path, "-o", os.devnull]
     done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0 and "warn" not in done.stderr, done.stderr
+    assert done.returncode == 0 and not re.search("warn|Performance Loss", done.stderr), done.stderr
     return done.stderr
 
 
@@ -178,3 +178,9 @@ def compute(body, inputs, outputs, prelude="", options=()):
 
 def example(name):
     return (ROOT / "examples" / f"{name}.mlir").read_text()
+
+
+def in_f64(name):
+    """An example in f64 throughout. Its conversions become an op that changes nothing."""
+    text = example(name).replace("f32", "f64").replace("0xFF800000", "0xFFF0000000000000")
+    return re.sub(r"arith\.(?:extf|truncf) (%\w+) : .*", r"arith.maximumf \1, \1 : f64", text)

@@ -9,7 +9,7 @@ import numpy as np
 import pages
 import pytest
 from gradients import check, vjp
-from harness import BIN, ROOT, assert_close, assert_same, example, random, run, sized, wide
+from harness import BIN, ROOT, assert_close, assert_same, example, in_f64, random, run, sized, wide
 
 C128 = "complex<f64>"
 
@@ -137,10 +137,6 @@ DIFFERENTIABLE = {
     "row_sums": (lambda x: x.sum(axis=1), [(19, 33)]),
     "attention": (attention, [(2, 150, 64), (2, 70, 64), (2, 70, 64)]),
 }
-
-
-def in_f64(name):
-    return example(name).replace("f32", "f64").replace("0xFF800000", "0xFFF0000000000000")
 
 
 @pytest.mark.parametrize(

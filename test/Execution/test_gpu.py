@@ -50,8 +50,9 @@ def test_tensor_cores(batch, m, n, k, name, tmp_path):
     assert_product(added, a, b, wide(acc))
     body, path = "%r0 = tile.matmul %a, %b : !a, !b -> !r0", tmp_path / "x.ptx"
     compute(body, [a, b], [(acc.shape, name)], options=["--save-ptx", path])
-    assert "ldmatrix" in path.read_text()
-    assert f"mma.sync.aligned.m16n8k16.row.col.f32.{name}.{name}.f32" in path.read_text()
+    ptx = path.read_text()
+    assert re.search(rf"mma(_async)?\.sync\.aligned\.\S+\.f32\.{name}\.{name}", ptx)
+    assert "ldmatrix" in ptx or "wgmma" in ptx
 
 
 @pytest.mark.parametrize("name", ["f16", "bf16"])

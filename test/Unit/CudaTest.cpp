@@ -39,7 +39,7 @@ static const char *const kPTX = R"(
 }
 )";
 static const TileKernel kKernels[] = {
-    {"bump", 1, 0, 0, 0}, {"object", 1, 0, 0, 1}, {}};
+    {"bump", 1, 0, 0, 0, 1}, {"object", 1, 0, 0, 1, 1}, {}};
 enum : uint8_t { Bump, Object };
 
 namespace {

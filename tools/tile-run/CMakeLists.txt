@@ -10,6 +10,6 @@ tile_library(TileRunSupport
 )
 target_include_directories(TileRunSupport PUBLIC .)
 
-add_executable(tile-run Options.cpp Run.cpp Runner.cpp tile-run.cpp)
+add_executable(tile-run Options.cpp Run.cpp Runner.cpp Tune.cpp tile-run.cpp)
 target_link_libraries(tile-run PRIVATE TileCompiler TileRunSupport)
 add_dependencies(tile-run TileEmulator)

@@ -31,6 +31,14 @@ llvm::Error Options::check() const {
                      "with --bench");
   if (threads.getNumOccurrences() && threads < 1)
     return makeError("--threads must be at least 1");
+  if (stages.getNumOccurrences() && (stages < 1 || !isForGPU()))
+    return makeError("--stages must be at least 1, and needs a GPU");
+  if (counters && (target != Target::Emulator || emits()))
+    return makeError("--counters needs a run with --target cuda-emulator");
+  if (tune &&
+      (target != Target::CUDA || emits() || threads != 0 || stages != 0))
+    return makeError("--tune needs a run with --target cuda, and chooses "
+                     "--threads and --stages itself");
   if (!(rtol >= 0 && atol >= 0))
     return makeError("--rtol and --atol must not be negative");
   if (!emits() && output.getNumOccurrences())

@@ -78,6 +78,10 @@ struct Options {
       cl::desc("The most threads to use (default: all cores); on a GPU, the "
                "hint for the threads of a block"),
       ours};
+  cl::opt<int> stages{"stages", cl::value_desc("N"),
+                      cl::desc("On a GPU, the most trips of a loop whose loads "
+                               "are under way at once"),
+                      ours};
   cl::opt<bool> fastMath{"fast-math",
                          cl::desc("Allow reassociation and reciprocals"), ours};
   cl::opt<Stage> emit{
@@ -105,6 +109,13 @@ struct Options {
   cl::opt<bool> noCache{"no-cache", cl::desc("Do not use the disk cache"),
                         ours};
   cl::opt<bool> bench{"bench", cl::desc("Time the run and print JSON"), ours};
+  cl::opt<bool> tune{"tune",
+                     cl::desc("Try thread counts and stages on the GPU, and "
+                              "keep the fastest in the cache"),
+                     ours};
+  cl::opt<bool> counters{
+      "counters",
+      cl::desc("Print what the emulator counts in the run, as JSON"), ours};
   cl::opt<bool> verifyEach{"verify-each",
                            cl::desc("Verify the IR after each pass"), ours};
 

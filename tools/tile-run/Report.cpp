@@ -3,6 +3,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Format.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/JSON.h"
 
 namespace tilerun {
 
@@ -134,6 +135,20 @@ llvm::Error benchmark(llvm::raw_ostream &os,
       compileMilliseconds, times[times.size() / 2], times.front(),
       times.size());
   return llvm::Error::success();
+}
+
+void printCounters(llvm::raw_ostream &os,
+                   const TileEmulatorCounters &counters) {
+  constexpr std::array<const char *, TileEmulatorClassCount> kClasses{
+      "arithmetic", "matrix",          "shuffle", "global",     "shared",
+      "local",      "synchronisation", "control", "bulk_copies"};
+  llvm::json::Object all{{"sectors", counters.globalSectors},
+                         {"narrow_sectors", counters.narrowSectors},
+                         {"distinct_sectors", counters.distinctSectors},
+                         {"bank_conflicts", counters.bankConflicts}};
+  for (auto [name, count] : llvm::zip(kClasses, counters.instructions))
+    all[name] = count;
+  os << llvm::json::Value(std::move(all)) << "\n";
 }
 
 } // namespace tilerun

@@ -4,6 +4,7 @@
 #define TILE_RUN_REPORT_H
 
 #include "Elements.h"
+#include "TileDialect/Emulator/Emulator.h"
 #include "TileDialect/Runtime/Array.h"
 #include "llvm/Support/raw_ostream.h"
 
@@ -42,6 +43,9 @@ private:
 llvm::Error benchmark(llvm::raw_ostream &os,
                       llvm::function_ref<llvm::Expected<double>()> time,
                       double compileMilliseconds);
+
+/// As one line of JSON.
+void printCounters(llvm::raw_ostream &os, const TileEmulatorCounters &counters);
 
 } // namespace tilerun
 

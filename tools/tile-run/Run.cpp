@@ -40,7 +40,7 @@ Error Run::bind(const tilert::Grid &grid) {
   return runner.bind(arranged, grid);
 }
 
-Error Run::prepare() {
+Error Run::bindArguments() {
   Expected<tilert::Grid> grid = parseGrid();
   if (!grid)
     return grid.takeError();
@@ -50,7 +50,11 @@ Error Run::prepare() {
     return error;
   if (Error error = gradients ? loadCotangents() : Error::success())
     return error;
-  if (Error error = bind(*grid))
+  return bind(*grid);
+}
+
+Error Run::prepare() {
+  if (Error error = bindArguments())
     return error;
   for (size_t i = 0; options.checkGrad && i < argumentCount; ++i) {
     Expected<Array> copy = duplicate(getArgument(i).data.array);
@@ -79,6 +83,8 @@ Error Run::finish(double compileMilliseconds) {
     return error;
   if (Error error = options.checkGrad ? checkGradients() : Error::success())
     return error;
+  if (options.counters)
+    printCounters(llvm::outs(), tilert::cuda::Device::takeEmulatorCounters());
   if (!options.bench)
     return Error::success();
   return benchmark(

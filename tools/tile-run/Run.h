@@ -16,6 +16,8 @@ public:
 
   /// All that can go wrong with the command line does so before the run.
   llvm::Error prepare();
+  /// The first part of that, after which the runner can run.
+  llvm::Error bindArguments();
   llvm::Error finish(double compileMilliseconds);
 
 private:

@@ -46,6 +46,8 @@ Error Runner::load(std::string bytes, const std::string &name,
                    bool isGradient) {
   return attempt([&] {
     module.emplace(std::move(bytes));
+    results.clear();
+    resultAddresses.clear();
     entry = &module->find(isGradient ? name + "_vjp" : name);
     if (stream)
       module->prepare(stream->getDevice());
@@ -87,9 +89,26 @@ Error Runner::run() {
   });
 }
 
+/// It also keeps the GPU busy while the host launches the work that is timed.
+void Runner::emptyCache() {
+  constexpr int64_t kBytesPerMultiprocessor = 2 << 20;
+  int64_t count =
+      stream->getDevice().multiprocessors * kBytesPerMultiprocessor / 8;
+  if (!filler)
+    filler = stream->allocate(8 * count);
+  if (!filler)
+    throw tilert::Error(TileOutOfMemory,
+                        "the GPU has not enough memory to time a run");
+  int64_t stride = 1;
+  int64_t zero = 0;
+  stream->fill({filler.get(), {&stride, 1}}, &zero, {&count, 1}, 8);
+}
+
 llvm::Expected<double> Runner::time() {
   double milliseconds = 0;
   if (Error error = attempt([&] {
+        if (stream)
+          emptyCache();
         cuda::Event start = stream ? stream->record() : cuda::Event();
         Stopwatch watch;
         invoke();

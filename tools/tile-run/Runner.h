@@ -24,16 +24,20 @@ public:
   llvm::Error bind(std::vector<Array> arguments, const tilert::Grid &grid);
   /// Afterwards the host arrays have the results.
   llvm::Error run();
-  /// The milliseconds of one more run, with no copies.
+  /// The milliseconds of one more run, with no copies. A GPU's cache is emptied
+  /// first.
   llvm::Expected<double> time();
   std::span<const Array> getResults() const { return results; }
 
 private:
   void invoke();
+  void emptyCache();
 
   std::string arch;
   /// Null for the CPU.
   std::shared_ptr<tilert::cuda::Stream> stream;
+  /// Device memory that is larger than the cache.
+  std::shared_ptr<std::byte> filler;
   std::optional<tilert::Module> module;
   const tilert::EntryPoint *entry = nullptr;
   tilert::LaunchOptions launch;

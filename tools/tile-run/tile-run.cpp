@@ -2,6 +2,7 @@
 
 #include "Run.h"
 #include "TileDialect/Compiler/Build.h"
+#include "Tune.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/WithColor.h"
 
@@ -16,25 +17,27 @@ using namespace tilerun;
 namespace {
 
 /// The stage that --emit names, or else a module. Prints its own diagnostics.
-mlir::FailureOr<std::string> compileFile(const Options &options,
-                                         const std::string &arch,
+mlir::FailureOr<std::string> compileFile(const Options &options, Runner &runner,
                                          llvm::MemoryBufferRef file) {
   Source source(file, llvm::errs());
   mlir::ModuleOp program = source.get();
   if (!program)
     return mlir::failure();
   CompileOptions settings{
-      {arch, options.fastMath},
+      {runner.getArch(), options.fastMath},
       {},
       options.emit,
       options.verifyEach,
       options.getGradients(
           program.lookupSymbol<mlir::FunctionOpInterface>(options.entry)),
-      options.threads};
+      options.threads,
+      options.stages};
   if (!options.emits() || options.entry.getNumOccurrences() ||
       options.asksForGradients())
     settings.entry = options.entry;
   settings.usesCache = !options.noCache;
+  if (options.tune)
+    return tune(program, settings, options, runner);
   if (!options.emits())
     return buildModule(program, settings);
   settings.addsBackward = settings.addsAccumulate =
@@ -112,13 +115,14 @@ int main(int argc, char **argv) {
   StringRef contents = (*file)->getBuffer();
   bool isModule =
       contents.starts_with("\177ELF") || tilert::looksLikeModule(contents);
-  if (isModule && (options.emits() || options.asksForGradients()))
+  if (isModule &&
+      (options.emits() || options.tune || options.asksForGradients()))
     return report(makeError(
-        options.file + " is compiled already, so it cannot go with --emit or "
-                       "--cotangent; for gradients, run its NAME_backward"));
+        options.file +
+        " is compiled already, so it cannot go with --emit, --tune or "
+        "--cotangent; for gradients, run its NAME_backward"));
   mlir::FailureOr<std::string> output =
-      isModule ? contents.str()
-               : compileFile(options, runner.getArch(), **file);
+      isModule ? contents.str() : compileFile(options, runner, **file);
   if (mlir::failed(output))
     return 1;
   return report(useOutput(options, std::move(*output), runner, compileTime));

@@ -24,6 +24,11 @@ FailureOr<std::string> buildModule(llvm::MemoryBufferRef source,
                                    const CompileOptions &options,
                                    raw_ostream &diagnostics);
 
+/// Makes the cache give `module`, which tuning has found, for this program and
+/// these options.
+void replaceInCache(ModuleOp program, const CompileOptions &options,
+                    const std::string &module);
+
 /// A program in a context of its own, whose diagnostics show the source lines.
 class Source {
 public:

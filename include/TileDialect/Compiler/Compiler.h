@@ -40,6 +40,7 @@ struct CompileOptions : CPUOptions {
   std::optional<GradientRequest> gradients;
   /// For a GPU, as in `GPUOptions` and `device::SerializeOptions`.
   int64_t threads = 0;
+  int64_t stages = 0;
   std::string libdevice{};
   /// Whether each entry point gets a NAME_backward, in the fresh form, and a
   /// NAME_accumulate. One that cannot be had is left out, with its reason.

@@ -20,6 +20,8 @@ struct GPUOptions {
   bool fastMath = false;
   /// Unless it is 0, the hint for the threads of every kernel.
   int64_t threads = 0;
+  /// Unless it is 0, the most stages of a pipelined loop.
+  int64_t stages = 0;
 };
 
 /// Checks, differentiates, guards, normalises and fuses. The result is tile IR

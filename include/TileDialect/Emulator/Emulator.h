@@ -31,6 +31,8 @@ typedef enum {
   TileEmulatorLocal,
   TileEmulatorSynchronisation,
   TileEmulatorControl,
+  /* Copies by TMA. */
+  TileEmulatorBulkCopy,
   TileEmulatorClassCount
 } TileEmulatorClass;
 
@@ -42,6 +44,11 @@ typedef struct {
   /* The passes over the banks that accesses take, beyond the fewest possible.
    */
   uint64_t bankConflicts;
+  /* The global sectors of accesses of under 16 bytes for a thread. */
+  uint64_t narrowSectors;
+  /* The global sectors, with each counted once for each launch that reads it
+   * and once for each that writes it: the traffic behind a perfect cache. */
+  uint64_t distinctSectors;
 } TileEmulatorCounters;
 
 void tileEmulatorConfigure(const TileEmulatorSettings *settings);

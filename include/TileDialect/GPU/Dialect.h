@@ -24,6 +24,15 @@ constexpr llvm::StringLiteral kThreadsAttrName = "tile_gpu.threads";
 constexpr llvm::StringLiteral kSharedBytesAttrName = "tile_gpu.shared_bytes";
 constexpr llvm::StringLiteral kTapesAttrName = "tile_gpu.tapes";
 constexpr llvm::StringLiteral kCanFailAttrName = "tile_gpu.can_fail";
+constexpr llvm::StringLiteral kTeamsAttrName = "tile_gpu.teams";
+/// The number of tensor maps in its second parameter.
+constexpr llvm::StringLiteral kMapsAttrName = "tile_gpu.maps";
+
+/// 0 if the function has no such attribute.
+inline int64_t getNumber(Operation *function, StringRef name) {
+  auto number = function->getAttrOfType<IntegerAttr>(name);
+  return number ? number.getInt() : 0;
+}
 
 } // namespace mlir::tile::device
 

@@ -28,9 +28,12 @@ def TileGPU_LayoutAttr : TileGPU_Encoding<"Layout", "layout"> {
 }
 
 def TileGPU_SharedAttr : TileGPU_Encoding<"Shared", "shared"> {
-  let summary = "A tile in shared memory, with padded rows along one axis";
-  let parameters = (ins OptionalArrayRefParameter<"int64_t">:$order);
-  let assemblyFormat = "`<` (`order` `=` `[` $order^ `]`)? `>`";
+  let summary = "A tile in shared memory, in padded or swizzled rows";
+  let parameters = (ins OptionalArrayRefParameter<"int64_t">:$order,
+                        DefaultValuedParameter<"bool", "false">:$swizzled);
+  let assemblyFormat = [{
+    `<` (`order` `=` `[` $order^ `]`)? (`,` `swizzled` `=` $swizzled^)? `>`
+  }];
 }
 
 def TileGPU_ConvertOp : Op<TileGPU_Dialect, "convert", [
@@ -49,9 +52,10 @@ def TileGPU_Buffer : Type<
 def TileGPU_BufferOp : Op<TileGPU_Dialect, "buffer"> {
   let summary = "Shared memory that lasts until its last `tile_gpu.access`";
   let arguments = (ins ConfinedAttr<I64Attr, [IntPositive]>:$bytes,
+                       ConfinedAttr<I64Attr, [IntPowerOf2]>:$alignment,
                        OptionalAttr<I64Attr>:$offset);
   let results = (outs Res<TileGPU_Buffer, "", [MemAlloc]>:$result);
-  let assemblyFormat = "$bytes (`at` $offset^)? attr-dict";
+  let assemblyFormat = "$bytes `align` $alignment (`at` $offset^)? attr-dict";
 }
 
 def TileGPU_AccessKind : I32EnumAttr<"AccessKind", "what threads do to memory", [

@@ -10,13 +10,21 @@ class Tile_GPUPass<string name> : Pass<name, "ModuleOp"> {
 }
 
 def Tile_GPUArchOption : Option<"arch", "arch", "std::string", "\"sm_80\"",
-    "The GPU, which sets the limit on shared memory">;
+    "The GPU, which sets the instructions and the limit on shared memory">;
 
 def TileGPUWidenSums : Tile_GPUPass<"tile-gpu-widen-sums"> {
   let summary = "Carries sums of matmuls in their accumulation type";
   let description = [{
     A loop that only accumulates matmuls into a narrow tile carries a wide one
     instead, and rounds once at its end.
+  }];
+}
+
+def TileGPUNarrowOperands : Tile_GPUPass<"tile-gpu-narrow-operands"> {
+  let summary = "Multiplies f16 and bf16 tiles without widening them first";
+  let description = [{
+    Where both operands of a matmul are exact conversions from one such type, it
+    takes them as they were, so that tensor cores can do it.
   }];
 }
 
@@ -29,6 +37,7 @@ def TileGPUAssignLayouts : Tile_GPUPass<"tile-gpu-assign-layouts"> {
     `tile_gpu.convert`. It refuses tiles that are too large for registers.
   }];
   let options = [
+    Tile_GPUArchOption,
     Option<"threads", "threads", "int64_t", "0",
            "The hint for all kernels, in place of their own">
   ];
@@ -39,9 +48,25 @@ def TileGPUStageOperands : Tile_GPUPass<"tile-gpu-stage-operands"> {
   let description = [{
     Matmuls, slices, updates and extracts read an operand from shared memory. As
     far as that memory allows, such a tile moves there once, where it is defined,
-    and a load goes there directly. Any other is copied at each use.
+    and a load goes there directly. Any other is copied at each use. The operands of
+    `wgmma` are swizzled.
   }];
   let options = [Tile_GPUArchOption];
+}
+
+def TileGPUPipeline : Tile_GPUPass<"tile-gpu-pipeline"> {
+  let summary = "Chooses the loads that start some trips ahead of their use";
+  let description = [{
+    Marks innermost loops that load tiles to shared memory and change no array, and
+    gives each as many stages as memory allows, up to four. From sm_90 on, a kernel
+    also gets a variant whose loops use TMA. Those loops may change other arrays,
+    because its launch checks that they do not overlap.
+  }];
+  let options = [
+    Tile_GPUArchOption,
+    Option<"stages", "stages", "int64_t", "0",
+           "The most stages, in place of the pass's choice; 1 means no pipelines">
+  ];
 }
 
 def TileGPULowerHost : Tile_GPUPass<"tile-gpu-lower-host"> {
@@ -61,6 +86,7 @@ def TileGPUDistribute : Tile_GPUPass<"tile-gpu-distribute"> {
     lanes and tapes are generated. Shared memory is left as `tile_gpu.buffer`, and
     each access by the whole block is announced by a `tile_gpu.access`.
   }];
+  let options = [Tile_GPUArchOption];
 }
 
 def TileGPUAllocateShared : Tile_GPUPass<"tile-gpu-allocate-shared"> {
@@ -85,7 +111,8 @@ def TileGPUMath : Tile_GPUPass<"tile-gpu-math"> {
   let summary = "Lowers the arithmetic of device code";
   let description = [{
     Computes f16 and bf16 in f32, allows fused multiply-add, and turns math
-    functions into calls to NVIDIA's libdevice.
+    functions into calls to NVIDIA's libdevice. A `math.exp` of f32 that is marked
+    `fastmath<afn>` becomes the hardware's approximation.
   }];
   let options = [
     Option<"fastMath", "fast-math", "bool", "false",

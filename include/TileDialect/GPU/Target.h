@@ -16,9 +16,13 @@ struct Target {
   /// The best target whose code runs on a GPU of this architecture, such as 90.
   static Target getForDevice(int architecture);
 
+  bool hasTMA() const { return architecture >= 90; }
+  bool hasVectorAtomics() const { return architecture >= 90; }
+  bool hasWarpGroups() const { return name == "sm_90a"; }
+
   StringRef name;
   int32_t architecture;
-  /// The oldest version of PTX that has it, as LLVM spells that.
+  /// The oldest version of PTX that has all that we use, as LLVM spells that.
   StringRef features;
   /// The most that one block can have.
   int64_t sharedBytes;

@@ -136,7 +136,9 @@ def Tile_MatmulOp : Tile_ValueOp<"matmul", [
     operand is, and complex if an operand is. The sum is kept in the widest of
     them, at least f32 for floats, and is rounded once. Integers wrap, and are
     widened as signed unless the op is marked `unsigned`. f32 means f32: `tf32`
-    allows, but does not oblige, a target to round f32 operands to TF32.
+    allows, but does not oblige, a target to round f32 operands to TF32. `tf32x3`
+    allows it to split each into two TF32 numbers and add three products, which is
+    nearly as exact as f32 but gives NaN for an infinite operand.
 
     ```mlir
     %c = tile.matmul %a, %b, %acc : tensor<8x4xf32>, tensor<4x8xf16>
@@ -144,14 +146,18 @@ def Tile_MatmulOp : Tile_ValueOp<"matmul", [
     ```
   }];
   let arguments = (ins Tile_Tile:$a, Tile_Tile:$b, Optional<Tile_Tile>:$acc,
-                       UnitAttr:$isUnsigned, UnitAttr:$tf32);
+                       UnitAttr:$isUnsigned, OptionalAttr<AnyAttrOf<[UnitAttr, ConfinedAttr<I64Attr, [IntMinValue<3>, IntMaxValue<3>]>]>>:$tf32);
   let assemblyFormat = [{
-    (`unsigned` $isUnsigned^)? (`tf32` $tf32^)? $a `,` $b (`,` $acc^)? attr-dict
+    (`unsigned` $isUnsigned^)? `` custom<TF32>($tf32) $a `,` $b (`,` $acc^)? attr-dict
     `:` type($a) `,` type($b) `->` type($result)
   }];
   let extraClassDeclaration = [{
     /// The element type in which the sum is kept.
     Type getAccumulationType();
+    /// 0 for plain f32, 1 for `tf32` and 3 for `tf32x3`.
+    int64_t countTF32Passes() {
+      return !getTf32() ? 0 : ::llvm::isa<UnitAttr>(*getTf32()) ? 1 : 3;
+    }
   }];
 }
 

@@ -104,12 +104,15 @@ void tileRtFill(const int64_t *array, const void *value, int64_t rank,
 
 /* The last of an array has an empty name. */
 typedef struct {
-  char name[56];
+  char name[52];
+  /* These two are for one block. */
   int32_t threads;
   int32_t sharedBytes;
   /* How many tapes each thread has. */
   int32_t tapes;
   int32_t canFail;
+  /* The most blocks that can share a thread block, along its y axis. */
+  int32_t teams;
 } TileKernel;
 
 /* Where a kernel reports an error, in device memory. */
@@ -120,7 +123,7 @@ typedef struct {
   int64_t message;
 } TileDeviceStatus;
 
-/* A kernel's one parameter is this, and then the words of its arguments. */
+/* A kernel's first parameter is this, and then the words of its arguments. */
 typedef struct {
   /* The device address of a TileDeviceStatus. */
   int64_t status;
@@ -140,6 +143,28 @@ typedef struct {
 /* Launches a kernel, by its number. The caller sets the grid and the arguments,
  * and the most words that a tape can take, or -1 if it does not know. */
 void tileRtLaunchKernel(int64_t kernel, TileLaunch *launch);
+
+/* An argument that a kernel reads by TMA, in matrices on its last two axes. */
+typedef struct {
+  /* Where it is among the words. */
+  int64_t word;
+  int64_t rank;
+  int64_t elementBytes;
+  /* Whether rows run along the first of the two. */
+  int64_t isTransposed;
+  /* The length of a row and their number. With zeros, it is an array that the
+   * kernel changes while it reads the others. */
+  int64_t box[2];
+  /* 0, 32, 64 or 128. */
+  int64_t swizzleBytes;
+} TileMappedArray;
+#define TILE_LONGEST_MAPPED_AXIS (1 << 30)
+
+/* Launches kernel `mapped`, with tensor maps as its second parameter, if the
+ * arrays allow that; and otherwise `kernel`. */
+void tileRtLaunchMapped(int64_t kernel, TileLaunch *launch, int64_t mapped,
+                        const TileMappedArray *arrays, int64_t count);
+
 /* The device address of one of the module's variables. */
 void *tileRtGlobal(const char *name);
 /* Copies from the device, once all earlier work has ended. */

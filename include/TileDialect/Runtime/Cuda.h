@@ -41,6 +41,8 @@ public:
   /// The one device of the PTX emulator, which runs on the CPU.
   static std::shared_ptr<Device>
   openEmulator(const TileEmulatorSettings &settings);
+  /// What the emulator has counted since the last call.
+  static TileEmulatorCounters takeEmulatorCounters();
   ~Device();
 
   /// The pool keeps this much freed memory when a stream is synchronised. At
@@ -188,8 +190,10 @@ public:
   /// Waits, as `synchronize` does.
   void read(void *to, const void *from, int64_t bytes);
 
-  /// `launch` is as `tileRtLaunchKernel` takes it.
-  void launch(const Module &module, int64_t kernel, TileLaunch &launch);
+  /// `launch` is as `tileRtLaunchKernel` takes it. `maps` is the kernel's
+  /// second parameter, if it has one.
+  void launch(const Module &module, int64_t kernel, TileLaunch &launch,
+              void *maps = nullptr);
 
   Event record();
   /// Makes later work wait for an event of any stream.

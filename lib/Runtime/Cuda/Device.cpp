@@ -42,13 +42,21 @@ std::shared_ptr<Device> Device::open(int ordinal) {
   return open(Driver::get(kDriverLibrary), ordinal);
 }
 
+/// It is installed beside this library.
+static const Driver &getEmulator() { return Driver::get("libTileEmulator.so"); }
+
 std::shared_ptr<Device>
 Device::openEmulator(const TileEmulatorSettings &settings) {
-  // It is installed beside this library.
-  const Driver &driver = Driver::get("libTileEmulator.so");
   reinterpret_cast<decltype(&tileEmulatorConfigure)>(
-      dlsym(driver.library, "tileEmulatorConfigure"))(&settings);
-  return open(driver, 0);
+      dlsym(getEmulator().library, "tileEmulatorConfigure"))(&settings);
+  return open(getEmulator(), 0);
+}
+
+TileEmulatorCounters Device::takeEmulatorCounters() {
+  TileEmulatorCounters counters{};
+  reinterpret_cast<decltype(&tileEmulatorTakeCounters)>(
+      dlsym(getEmulator().library, "tileEmulatorTakeCounters"))(&counters);
+  return counters;
 }
 
 std::shared_ptr<Device> Device::open(const Driver &driver, int ordinal) {
@@ -183,7 +191,7 @@ Module::Module(const std::shared_ptr<Device> &device, const char *ptx,
     void *function = nullptr;
     driver.getFunction(&function, handle.get(), table->name);
     driver.setFunctionAttribute(function, /*MAX_DYNAMIC_SHARED_SIZE_BYTES*/ 8,
-                                table->sharedBytes);
+                                table->teams * table->sharedBytes);
     int resident = 0;
     driver.countResidentBlocks(&resident, function, table->threads,
                                table->sharedBytes);

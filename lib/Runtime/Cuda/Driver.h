@@ -87,6 +87,9 @@ public:
   Function<void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
            unsigned, void *, void **, void **>
       launch{this, "cuLaunchKernel", 4000};
+  Function<void *, int, uint32_t, void *, const uint64_t *, const uint64_t *,
+           const uint32_t *, const uint32_t *, int, int, int, int>
+      encodeTensorMap{this, "cuTensorMapEncodeTiled", 12000};
 
   Function<void **, const PoolProperties *> createPool{this, "cuMemPoolCreate",
                                                        11020};

@@ -1,7 +1,7 @@
 // Launches, and the other calls that only host code for a GPU makes.
 
 #include "../Call.h"
-#include "Driver.h"
+#include "TensorMaps.h"
 
 #include <algorithm>
 #include <bit>
@@ -12,7 +12,8 @@ using namespace tilert::cuda;
 /// A host loop that never waits still ends soon after one of its kernels fails.
 static constexpr int64_t kMostDoubts = 1024;
 
-void Stream::launch(const Module &module, int64_t number, TileLaunch &launch) {
+void Stream::launch(const Module &module, int64_t number, TileLaunch &launch,
+                    void *maps) {
   const Module::Kernel &kernel = module.kernels[number];
   int64_t blocks = launch.grid[0] * launch.grid[1] * launch.grid[2];
   if (blocks == 0)
@@ -42,16 +43,21 @@ void Stream::launch(const Module &module, int64_t number, TileLaunch &launch) {
   }
   launch.tapes = std::bit_cast<int64_t>(tapes.get());
   launch.status = std::bit_cast<int64_t>(status);
+  // Blocks share thread blocks only once there are enough for all
+  // multiprocessors.
+  int64_t teams = std::clamp<int64_t>(blocks / 8 / device->multiprocessors, 1,
+                                      kernel.teams);
   const Driver &driver = device->use();
-  void *parameter = &launch;
+  std::array<void *, 2> parameters{&launch, maps};
   for (launch.firstBlock = 0; launch.firstBlock < blocks;
        launch.firstBlock = launch.endBlock) {
     int64_t count = std::min(blocks - launch.firstBlock, together);
     launch.endBlock = tapes ? blocks : launch.firstBlock + count;
     launch.ticket = ++tickets;
     launch.isInDoubt = isInDoubt();
-    driver.launch(kernel.function, count, 1, 1, kernel.threads, 1, 1,
-                  kernel.sharedBytes, handle.get(), &parameter, nullptr);
+    driver.launch(kernel.function, (count + teams - 1) / teams, 1, 1,
+                  kernel.threads, teams, 1, teams * kernel.sharedBytes,
+                  handle.get(), parameters.data(), nullptr);
     doubts += kernel.canFail;
   }
 }
@@ -68,6 +74,15 @@ static void onStream(auto body) {
 void tileRtLaunchKernel(int64_t kernel, TileLaunch *launch) {
   onStream([&](Stream &stream, const Module &module) {
     stream.launch(module, kernel, *launch);
+  });
+}
+
+void tileRtLaunchMapped(int64_t kernel, TileLaunch *launch, int64_t mapped,
+                        const TileMappedArray *arrays, int64_t count) {
+  onStream([&](Stream &stream, const Module &module) {
+    std::vector<TensorMap> maps =
+        mapArrays(stream.getDevice().use(), *launch, {arrays, arrays + count});
+    stream.launch(module, maps.empty() ? kernel : mapped, *launch, maps.data());
   });
 }
 

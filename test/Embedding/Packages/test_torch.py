@@ -10,12 +10,8 @@ import pages
 import pytest
 import tile_dialect
 import torch
-from harness import ROOT, example
+from harness import ROOT, example, in_f64
 from tile_dialect.torch import custom_op
-
-
-def in_f64(name):
-    return example(name).replace("f32", "f64").replace("0xFF800000", "0xFFF0000000000000")
 
 
 def make_op(name, entry, shapes, **options):

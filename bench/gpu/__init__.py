@@ -1,0 +1,1 @@
+"""The GPU benchmark, and the report on its kernels that needs no GPU."""
