@@ -36,6 +36,12 @@ def matmul(
 
 
 @triton.jit
+def exp(x: Value) -> Value:
+    """Shorter than tl.exp, which takes care of subnormal results."""
+    return tl.math.exp2(x * 1.4426950408889634)
+
+
+@triton.jit
 def score(q: Value, k: Value, count: Value) -> Value:
     return tl.where(tl.arange(0, 128)[None, :] < count, tl.dot(q, k.T), -float("inf"))
 
@@ -51,8 +57,8 @@ def attention(qs: Value, ks: Value, vs: Value, os: Value, sums: Value, length: V
     for first in range(0, length, 128):
         scores = score(q, ks.load([start + first, 0]), length - first)
         grown = tl.maximum(top, tl.max(scores, 1))
-        p = tl.exp(scores - grown[:, None])
-        decay = tl.exp(top - grown)
+        p = exp(scores - grown[:, None])
+        decay = exp(top - grown)
         total = total * decay + tl.sum(p, 1)
         weighted = tl.dot(p.to(tl.float16), vs.load([start + first, 0]), weighted * decay[:, None])
         top = grown
@@ -81,7 +87,7 @@ def attention_adjoint(
     for first in range(0, length, 128):
         k = ks.load([start + first, 0])
         v = vs.load([start + first, 0])
-        p = tl.exp(score(q, k, length - first) - base)
+        p = exp(score(q, k, length - first) - base)
         dv = tl.dot(p.to(tl.float16).T, do)
         tl.atomic_add(ds + 2 * size + first * 64 + place, dv, first + i < length, "relaxed")
         slopes = (p * (tl.dot(do, v.T) - mean)).to(tl.float16)

@@ -16,6 +16,7 @@ from bench.gpu.running import TILE_RUN, Trial
 
 PTXAS = ROOT / "build/venv/cuda/bin/ptxas"
 CUOBJDUMP = Path(triton.__file__).parent / "backends/nvidia/bin/cuobjdump"
+PRODUCTS = {"HGMMA", "HMMA", "FFMA"}
 CLASSES = {
     "matrix": "HGMMA|HMMA",
     "float": "[FDH](FMA|ADD|MUL|MNMX)|MUFU|F2F",
@@ -30,8 +31,9 @@ class Kernel:
     registers: int
     spilled_bytes: int
     is_serialised: bool
-    # The opcodes of the longest loop.
+    # The opcodes of the main loop, and of a producer's.
     loop: list[str]
+    producer: list[str]
     threads: int = 0
     shared_bytes: int = 0
     teams: int = 1
@@ -50,7 +52,8 @@ class Kernel:
         )
         mix = ", ".join(f"{counts[name]} {name}" for name in [*CLASSES, "other"] if counts[name])
         special = sorted({"HGMMA", "HMMA", "UTMALDG", "LDGSTS"} & set(self.loop))
-        return f"loop of {len(self.loop)} ({mix}) {' '.join(special)}" if self.loop else ""
+        text = f"loop of {len(self.loop)} ({mix}) {' '.join(special)}" if self.loop else ""
+        return text + f"; producer's of {len(self.producer)} UTMALDG" * bool(self.producer)
 
     def __str__(self) -> str:
         return (
@@ -62,16 +65,16 @@ class Kernel:
         )
 
 
-def find_longest_loop(code: str) -> list[str]:
+def find_loops(code: str) -> list[list[str]]:
+    """Those that multiply, or that copy by TMA. The longest comes first."""
     lines = re.findall(r"/\*([0-9a-f]{4,})\*/\s+(@\S+ )?([A-Z0-9_]+)([^;]*);", code)
-    longest: list[str] = []
+    loops = []
     for end, (_, _, opcode, operands) in enumerate(lines):
-        if opcode == "BRA":
-            body = lines[int(operands.split()[-1], 16) // 16 : end + 1]
-            # A retry of a wait lies past the exit, and jumps back from there.
-            if len(body) > 1 and not any(op == "EXIT" and not guard for _, guard, op, _ in body):
-                longest = max(longest, [op for _, _, op, _ in body], key=len)
-    return longest
+        body = lines[int(operands.split()[-1], 16) // 16 : end + 1] if opcode == "BRA" else []
+        # A retry of a wait lies past the exit, and jumps back from there.
+        if not any(op == "EXIT" and not guard for _, guard, op, _ in body):
+            loops.append([op for _, _, op, _ in body])
+    return sorted((loop for loop in loops if (PRODUCTS | {"UTMALDG"}) & set(loop)), key=len)[::-1]
 
 
 def assemble(ptx: Path) -> list[Kernel]:
@@ -83,14 +86,17 @@ def assemble(ptx: Path) -> list[Kernel]:
     for name, spilled, registers in re.findall(form, log, re.S):
         code = subprocess.check_output([CUOBJDUMP, "-sass", "-fun", name, cubin], text=True)
         is_serialised = bool(re.search(rf"serialized.*'{name}'", log))
-        loop = find_longest_loop(code)
-        kernels.append(Kernel(name, int(registers), int(spilled), is_serialised, loop))
+        loops = find_loops(code)
+        main = next((loop for loop in loops if PRODUCTS & set(loop)), [])
+        producer = next((loop for loop in loops if not PRODUCTS & set(loop)), [])
+        producer *= "USETMAXREG" in code
+        kernels.append(Kernel(name, int(registers), int(spilled), is_serialised, main, producer))
     return kernels
 
 
 def inspect_ours(trial: Trial) -> list[Kernel]:
     """The kernels that aligned arrays get: those that use TMA, where there is a choice."""
-    options = [o for o in trial.options if not o.startswith("--save")]
+    options = [o for o in trial.options if not o.startswith(("--save", "--graph"))]
     command = [str(TILE_RUN), *options, "--arch=sm_90a", "--emit=threads"]
     text = subprocess.check_output(command, cwd=trial.folder, text=True)
     kernels = sorted(assemble(trial.folder / "ours.ptx"), key=lambda kernel: kernel.name)
@@ -110,6 +116,7 @@ def report(row: Row, folder: Path) -> None:
         "--target=cuda-emulator", "--arch=sm_90a", "--save-ptx=ours.ptx", "--counters"
     )
     line = f"{row.name}: {counts['bank_conflicts']} bank conflicts in {counts['shared']} accesses"
+    line += f" ({counts['loop_conflicts']} in loops)"
     line += (
         f", {1 - counts['narrow_sectors'] / counts['sectors']:.1%} of sectors by 16 bytes or TMA"
     )

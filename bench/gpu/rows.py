@@ -28,6 +28,7 @@ class Row:
     # The ratio to the fastest peer that the row should reach.
     target: float
     entry: str = "main"
+    options: tuple[str, ...] = ()
     gradients: bool = False
     # For each kernel of ours that has one, by a part of its name: Triton's for the same tile.
     rivals: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
@@ -104,10 +105,20 @@ def streaming(name: str, function: Callable[..., Tensor], *inputs: Shape) -> Ite
 
 
 def transforms(small: bool) -> Iterator[Row]:
-    points = 1 << (15 if small else 24)
+    points = 1 << (16 if small else 24)
     for length in (128, 256, 512, 1024, 2048, 4096):
-        program = example("fft", {"512": str(length), "f64": "f32"})
-        shapes = ((points // length, length),)
+        # A block takes at least 512 points.
+        rows = max(512 // length, 1)
+        scale = f"%rows = arith.constant {rows} : index\n  "
+        changes = {
+            "tensor<512": f"tensor<{rows}x{length}",
+            "512": str(length),
+            "f64": "f32",
+            "%i = tile.block_id 0": f"%b = tile.block_id 0\n  {scale}%i = arith.muli %b, %rows : index",
+            "tile.launch @transform[%count]": f"{scale}%blocks = arith.ceildivsi %count, %rows : index\n"
+            "  tile.launch @transform[%blocks]",
+        }
+        program, shapes = example("fft", changes), ((points // length, length),)
         peers = {"cuFFT": torch.fft.fft}
         yield Row(f"FFT {length}", program, torch.complex64, shapes, peers, 1, is_memory_bound=True)
     yield Row(
@@ -146,6 +157,7 @@ def training(small: bool) -> Row:
         peers={"PyTorch": train},
         target=4,
         entry="train",
+        options=("--graph",),
         arguments=make_arguments,
         steps=steps,
     )
@@ -163,8 +175,6 @@ def attention(small: bool) -> Iterator[Row]:
         {
             "!real = f32": "!real = f16",
             "%keys = arith.constant 64": "%keys = arith.constant 128",
-            # Triton's exp is the hardware's approximation too.
-            "math.exp %shifted": "math.exp %shifted fastmath<afn>",
         },
     )
     for alias, shape in shapes.items():
@@ -180,6 +190,8 @@ def attention(small: bool) -> Iterator[Row]:
         target=1,
         rivals={"attention": kernels.compile_attention},
         roundings=8,
+        # Triton's kernels use the hardware's approximate exp too.
+        options=("--fast-math",),
     )
     yield row
     rivals = {"saving": kernels.compile_attention, "saved": kernels.compile_attention_adjoint}

@@ -64,7 +64,7 @@ class Trial:
 
     def write_files(self) -> list[str]:
         (self.folder / "program.mlir").write_text(self.row.program)
-        options = ["program.mlir", f"--entry={self.row.entry}"]
+        options = ["program.mlir", f"--entry={self.row.entry}", *self.row.options]
         for i, value in enumerate(self.arguments):
             if torch.is_tensor(value):
                 save(self.folder / f"in{i}.npy", value)

@@ -33,6 +33,7 @@ static void settle(Block &block, MemoryBarrier &barrier) {
                               {&copy.data[i], 16}, end);
   }
   barrier.copies.clear();
+  barrier.released = barrier.arrived;
   barrier.arrivals = 0;
   barrier.parity ^= 1;
 }
@@ -55,7 +56,9 @@ static void decodeWait(Decoder &d) {
   };
   d.instruction.run = [=](Warp &warp, Mask lanes) {
     warp.forEach(lanes, [&](int lane) {
-      warp.block.shared.witness(find(warp, address).signal, warp.getMoment());
+      const MemoryBarrier &barrier = find(warp, address);
+      warp.block.shared.witness(barrier.signal, barrier.released,
+                                warp.getMoment());
       warp[target][lane] = 1;
     });
   };
@@ -69,10 +72,12 @@ static void decodeMemoryBarrier(Decoder &d) {
   d.instruction.kind = TileEmulatorSynchronisation;
   if (kind == Wait)
     return decodeWait(d);
-  if (kind == Arrive && (!d.take("expect_tx") || d.takeOperand().name != "_"))
+  bool hasNumber =
+      kind == Initialise || (kind == Arrive && d.take("expect_tx"));
+  if (kind == Arrive && d.takeOperand().name != "_")
     d.reject();
   Address address(d, Window::Shared);
-  Slot number = kind == Invalidate ? 0 : d.takeSource(kU32);
+  Slot number = hasNumber ? d.takeSource(kU32) : d.linker.getConstant(0);
   d.instruction.run = [=](Warp &warp, Mask lanes) {
     auto &all = warp.block.memoryBarriers;
     warp.forEach(lanes, [&](int lane) {
@@ -87,9 +92,14 @@ static void decodeMemoryBarrier(Decoder &d) {
       }
       MemoryBarrier &barrier = find(warp, address);
       if (kind == Arrive) {
+        // A phase with no copies ends by itself; any other, when it is waited
+        // for.
+        if (barrier.copies.empty())
+          settle(warp.block, barrier);
         if (barrier.arrivals++ == barrier.count || value >> 20 != 0)
           fail("this mbarrier gets too many arrivals or bytes for one phase");
         barrier.missingBytes += value;
+        barrier.arrived[warp.firstThread / kWarpSize] = ++warp.arrivals;
         return;
       }
       if (!barrier.copies.empty())

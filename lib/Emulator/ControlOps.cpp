@@ -79,8 +79,7 @@ static void decodeBarrier(Decoder &d) {
     d.instruction.run = [](Warp &warp, Mask) { ++warp.warpBarriers; };
     return;
   }
-  // Only barriers for the whole block are supported, and their number is no
-  // matter.
+  // Threads wait at one barrier at a time, so its number is no matter.
   d.take("cta");
   d.take("aligned");
   if (counts) {
@@ -92,6 +91,8 @@ static void decodeBarrier(Decoder &d) {
   std::pair<Slot, bool> vote{d.linker.getConstant(0), false};
   if (counts)
     vote = d.takePredicate();
+  else if (d.hasOperand())
+    d.instruction.party = d.takeOperand().bits;
   d.instruction.run = [vote](Warp &warp, Mask lanes) {
     warp.atBarrier |= lanes;
     warp.forEach(lanes, [&](int lane) {

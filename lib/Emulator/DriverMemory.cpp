@@ -9,7 +9,7 @@ namespace tileemu {
 bool Context::isPinned(const void *address) const {
   auto found = pinned.upper_bound(address);
   return found != pinned.begin() &&
-         address < std::to_address((--found)->second.end());
+         address < std::to_address(std::prev(found)->second.end());
 }
 
 static uint64_t reserve(Context &context, size_t bytes) {

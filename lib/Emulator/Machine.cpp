@@ -19,6 +19,7 @@ static Warp startWarp(Block &block, int firstThread, int lanes) {
   Register poison;
   poison.fill(~uint64_t{0});
   warp.registers.assign(kernel.registers, poison);
+  warp.hasRun.resize(kernel.instructions.size());
   warp.local.assign(kernel.localBytes * kWarpSize, kPoison);
   for (const Kernel::Preset &preset : kernel.presets)
     for (int lane = 0; lane < kWarpSize; ++lane)
@@ -82,8 +83,13 @@ static bool advance(Warp &warp) {
     warp.forEach(lanes, [&](int lane) { warp.counters[lane] = counter + 1; });
     ++launch.counters.instructions[instruction.kind];
     hasRun = true;
+    uint64_t conflicts = launch.counters.bankConflicts;
     if (active != 0)
       instruction.run(warp, active);
+    if (warp.hasRun[counter])
+      launch.counters.loopConflicts +=
+          launch.counters.bankConflicts - conflicts;
+    warp.hasRun[counter] = true;
     // A stalled lane may have been waiting for one that has now ended.
     if (active & ~warp.alive)
       warp.stalled = 0;
@@ -92,18 +98,28 @@ static bool advance(Warp &warp) {
   return hasRun;
 }
 
-/// Once no warp can go on, all threads must be at one barrier.
+/// Once no warp can go on, all threads must be at one barrier. If that is for a
+/// part of the block, the others must be waiting for an mbarrier.
 static void passBarrier(std::vector<Warp> &warps, Warp *&current) {
   const Kernel &kernel = warps[0].block.launch.kernel;
   std::optional<uint32_t> next;
+  uint64_t party = 0;
+  uint64_t waiting = 0;
+  for (Warp &warp : warps)
+    warp.forEach(warp.atBarrier, [&](int lane) {
+      party = kernel.instructions[warp.counters[lane] - 1].party;
+      ++waiting;
+    });
   for (Warp &warp : warps) {
     current = &warp;
+    if (party == waiting && party != 0 && warp.polling == warp.alive)
+      continue;
     warp.forEach(warp.alive, [&](int lane) {
       bool isStalled = warp.stalled >> lane & 1;
       warp.line = kernel.instructions[warp.counters[lane] - !isStalled].line;
       if (isStalled)
-        fail("deadlock: it waits for ", warp.polling ? "bytes" : "lanes",
-             " that never come");
+        fail("deadlock: it waits for ",
+             warp.polling ? "bytes or arrivals" : "lanes", " that never come");
       if (next.value_or(warp.counters[lane]) != warp.counters[lane])
         fail("deadlock: other threads wait at the barrier on line ",
              kernel.instructions[*next - 1].line);
@@ -113,6 +129,8 @@ static void passBarrier(std::vector<Warp> &warps, Warp *&current) {
     });
     warp.atBarrier = 0;
   }
+  if (party != 0 && party != waiting)
+    fail("deadlock: ", waiting, " threads are at a barrier for ", party);
   ++warps[0].block.barriers;
   warps[0].block.votes = 0;
 }

@@ -38,6 +38,8 @@ struct Instruction {
   std::optional<Slot> members;
   /// Where a barrier that counts votes puts their number.
   std::optional<Slot> tally;
+  /// The threads of a barrier that is not for the whole block.
+  uint64_t party = 0;
   std::optional<Slot> guard;
   bool guardIsNegated = false;
   TileEmulatorClass kind = TileEmulatorArithmetic;
@@ -103,6 +105,9 @@ struct MemoryBarrier {
   std::vector<BulkCopy> copies;
   /// That of the last phase to end.
   uint32_t signal = 0;
+  /// What the warps that have arrived had done, in this phase and in the last.
+  Clock arrived{};
+  Clock released{};
 };
 
 struct Block {
@@ -144,7 +149,8 @@ struct Warp {
     hasJumped = true;
   }
   Moment getMoment() const {
-    return {block.barriers, warpBarriers, firstThread + lane, line};
+    return {block.barriers, warpBarriers, firstThread + lane, line, 0,
+            arrivals};
   }
 
   Block &block;
@@ -159,6 +165,7 @@ struct Warp {
   std::array<uint32_t, kWarpSize> counters{};
   bool hasJumped = false;
   uint32_t warpBarriers = 0;
+  uint32_t arrivals = 0;
   std::vector<Register> registers{};
   std::vector<std::byte> local{};
   /// For each lane, its groups of copies; the last is still open.
@@ -166,6 +173,8 @@ struct Warp {
   /// For each group of `wgmma`; the last is still open.
   std::vector<std::vector<OperandPiece>> operands{1};
   bool hasFencedRegisters = false;
+  /// For each instruction.
+  std::vector<bool> hasRun{};
   int lane = 0;
   int line = 0;
 };

@@ -36,7 +36,9 @@ std::span<SharedMemory::History> SharedMemory::claim(uint64_t offset,
 
 void SharedMemory::checkOrder(const History &history, const Moment &before,
                               const char *verb, const Moment &now) const {
-  if (before.signal != 0 && witnesses[before.signal] >> now.thread / 32 & 1)
+  if (before.signal != 0
+          ? witnesses[before.signal] >> now.thread / 32 & 1
+          : seen[now.thread / 32][before.thread / 32] > before.arrivals)
     return;
   bool isShared = &before == &history.write && history.hasManyWriters;
   if (isShared ? before.barriers == now.barriers : !isOrdered(before, now))
@@ -97,7 +99,9 @@ std::byte *SharedMemory::update(uint64_t offset, size_t bytes,
 void SharedMemory::startCopy(uint64_t offset, size_t bytes, const Moment &now) {
   for (History &history : claim(offset, bytes)) {
     checkReads(history, now);
-    checkOrder(history, history.write, "wrote", now);
+    // A copy by TMA has ended once any warp has seen it.
+    if (history.write.signal == 0)
+      checkOrder(history, history.write, "wrote", now);
     history = {now, {}, {}, 0, /*isInFlight=*/true};
   }
 }
@@ -112,6 +116,13 @@ void SharedMemory::finishCopy(uint64_t offset, std::span<const std::byte> from,
 uint32_t SharedMemory::addSignal() {
   witnesses.push_back(0);
   return witnesses.size() - 1;
+}
+
+void SharedMemory::witness(uint32_t signal, const Clock &released,
+                           const Moment &now) {
+  witnesses[signal] |= 1U << now.thread / 32;
+  Clock &own = seen[now.thread / 32];
+  std::ranges::transform(own, released, own.begin(), std::ranges::max);
 }
 
 void SharedMemory::readAsynchronously(uint64_t offset, std::span<std::byte> to,

@@ -4,11 +4,13 @@
 // lies between them, or if one warp makes both with a `bar.warp.sync` between.
 // Other pairs race, unless both read, both are atomic, or both write the same
 // value. A copy by TMA is also ordered before the warps that have seen its
-// signal, which is the end of a phase of an mbarrier.
+// signal, which is the end of a phase of an mbarrier. So is all that a warp did
+// before it arrived in that phase.
 
 #ifndef TILE_LIB_EMULATOR_SHAREDMEMORY_H
 #define TILE_LIB_EMULATOR_SHAREDMEMORY_H
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -26,7 +28,12 @@ struct Moment {
   int thread = 0;
   int line = 0;
   uint32_t signal = 0;
+  /// How often its warp has arrived at an mbarrier.
+  uint32_t arrivals = 0;
 };
+
+/// A number of arrivals for each warp.
+using Clock = std::array<uint32_t, 32>;
 
 class SharedMemory {
 public:
@@ -44,9 +51,7 @@ public:
                   const Moment &now);
 
   uint32_t addSignal();
-  void witness(uint32_t signal, const Moment &now) {
-    witnesses[signal] |= 1U << now.thread / 32;
-  }
+  void witness(uint32_t signal, const Clock &released, const Moment &now);
   /// `wgmma` sees plain writes only after a `fence.proxy.async`. Which thread
   /// runs that is not checked.
   void fence() { ++fences; }
@@ -76,6 +81,8 @@ private:
   std::vector<History> histories;
   /// For each signal from 1, a bit for each warp.
   std::vector<uint32_t> witnesses{0};
+  /// For each warp, the arrivals that it has seen.
+  std::array<Clock, 32> seen{};
   uint32_t fences = 1;
 };
 

@@ -149,8 +149,18 @@ static void decodeWarpGroup(Decoder &d) {
   };
 }
 
+/// Registers have no limit here.
+static void decodeRegisterLimit(Decoder &d) {
+  requireWholeWarp(d);
+  d.requireOneOf({"inc", "dec"});
+  d.requireOneOf({"u32"});
+  d.takeOperand();
+  d.instruction.run = [](Warp &, Mask lanes) { checkWholeWarp(lanes); };
+}
+
 const Opcodes &getWarpGroupOpcodes() {
-  static const Opcodes opcodes{{"wgmma", decodeWarpGroup}};
+  static const Opcodes opcodes{{"wgmma", decodeWarpGroup},
+                               {"setmaxnreg", decodeRegisterLimit}};
   return opcodes;
 }
 

@@ -57,15 +57,20 @@ Layout getBlockedLayout(Type tile, int64_t axis, int64_t threads) {
 
 bool isCoalesced(const Layout &layout, Type element, int64_t axis) {
   constexpr int64_t kSectorBytes = 32;
+  constexpr int64_t kLineBytes = 128;
   if (axis < 0)
     return true;
   int64_t bytes = getByteSize(element);
   int64_t run = layout.countNeighbours(axis, kVectorBytes / bytes);
+  // For a large tile, short vectors are worth a trip through shared memory.
+  bool needsLines = run * bytes < kVectorBytes &&
+                    (layout.getAllBits() + 1) * bytes >= 16 << 10;
   while (run < layout.getShape()[axis] &&
          llvm::is_contained(ArrayRef(layout.threads).take_front(kLaneBits),
                             layout.place(axis, run)))
     run *= 2;
-  return run * bytes >= kSectorBytes || run >= layout.getShape()[axis];
+  return run * bytes >= (needsLines ? kLineBytes : kSectorBytes) ||
+         run >= layout.getShape()[axis];
 }
 
 Layout getLaneLayout(ArrayRef<int64_t> shape, int64_t threads) {
@@ -152,13 +157,19 @@ Layout getMatmulLayout(MatmulOp op, int64_t threads) {
     keptRows = layout.place(m, 8);
     keptColumns = layout.place(n, 1);
   } else {
-    // Eight lanes read one line of the second operand, and share the first.
-    keptColumns = getVectorBits(layout, n, op.getAccumulationType(), threads);
+    // Eight lanes read one line of the second operand, or eight of its rows if
+    // it is turned, and share the first.
+    if (!op->hasAttr(kTurnedAttrNames[1]))
+      keptColumns = getVectorBits(layout, n, op.getAccumulationType(), threads);
+    if (op->hasAttr(kTurnedAttrNames[0]))
+      keptRows =
+          getVectorBits(layout, m, op.getAccumulationType(),
+                        threads * (layout.getCoordinate(keptColumns, n) + 1));
     Index free = columns & ~keptColumns;
     Index first = 0;
     for (int i = 0; i < 3; ++i)
       first |= takeLowest(free);
-    deal(layout, kWarpSize, {first, rows, free, batch});
+    deal(layout, kWarpSize, {first, rows & ~keptRows, free, batch});
   }
 
   // Warps share the batch, and then keep each thread's block square. Rows come
@@ -177,10 +188,21 @@ Layout getMatmulLayout(MatmulOp op, int64_t threads) {
   return layout;
 }
 
+int64_t countFFTNeighbours(FFTOp op, int64_t threads) {
+  RankedTensorType type = op.getType();
+  return getByteSize(type.getElementType()) < kVectorBytes &&
+                 op.getTransformAxis() == type.getRank() - 1 &&
+                 llvm::isPowerOf2_64(type.getNumElements()) &&
+                 op.getLength() >= 64 && type.getNumElements() >= 16 * threads
+             ? 2
+             : 1;
+}
+
 std::vector<int64_t> getRadices(FFTOp op, int64_t threads) {
+  int64_t points = op.getType().getNumElements() / threads;
   return chooseRadices(
       op.getLength(),
-      std::clamp<int64_t>(op.getType().getNumElements() / threads, 8, 16));
+      std::clamp<int64_t>(points / countFFTNeighbours(op, threads), 8, 16));
 }
 
 std::optional<Layout> getPassLayout(FFTOp op, int64_t radix, int64_t threads) {
@@ -189,7 +211,7 @@ std::optional<Layout> getPassLayout(FFTOp op, int64_t radix, int64_t threads) {
   Layout layout(op.getType().getShape(), {});
   int64_t length = op.getLength();
   deal(layout, threads,
-       {layout.getAllBits() &
+       {layout.getAllBits() & -countFFTNeighbours(op, threads) &
         ~layout.place(op.getTransformAxis(), length - length / radix)});
   return layout;
 }

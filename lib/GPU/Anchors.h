@@ -27,6 +27,11 @@ constexpr int64_t kGroupBits = 7;
 /// next matmul.
 constexpr StringLiteral kByRowsAttrName = "tile_gpu.by_rows";
 
+/// On a matmul whose first or second operand is a transpose, and so likely to
+/// be contiguous along the other axis.
+constexpr std::array<StringLiteral, 2> kTurnedAttrNames{"tile_gpu.turned_a",
+                                                        "tile_gpu.turned_b"};
+
 bool usesTensorCores(MatmulOp op);
 /// The most threads that can share a matmul by rows, and by `wgmma`; or 0.
 int64_t countRowThreads(MatmulOp op);
@@ -41,6 +46,9 @@ bool isSharedOperand(OpOperand &use);
 /// Of the result: the fragments of `mma.sync`, or a block for each thread.
 Layout getMatmulLayout(MatmulOp op, int64_t threads);
 
+/// How many neighbouring butterflies a thread takes together: two, if it has
+/// that many and their points then fill a vector.
+int64_t countFFTNeighbours(FFTOp op, int64_t threads);
 /// The radix of each pass.
 std::vector<int64_t> getRadices(FFTOp op, int64_t threads);
 /// The layout in which a first or last pass has its points in registers. There

@@ -55,12 +55,15 @@ static SmallVector<MatmulOp> findProducts(Value tile) {
   return products;
 }
 
-static void markByRows(KernelOp kernel, const Target &target, int64_t threads) {
+static void markMatmuls(KernelOp kernel, const Target &target,
+                        int64_t threads) {
   auto mark = [](MatmulOp op) {
     op->setAttr(kByRowsAttrName, UnitAttr::get(op.getContext()));
   };
   kernel.walk([&](MatmulOp op) {
-    op->removeAttr(kByRowsAttrName);
+    for (auto [name, operand] : llvm::zip(kTurnedAttrNames, op.getOperands()))
+      if (operand.getDefiningOp<TransposeOp>())
+        op->setAttr(name, UnitAttr::get(op.getContext()));
     if (target.hasWarpGroups() && threads >> kGroupBits != 0 &&
         threads <= countGroupThreads(op))
       mark(op);
@@ -289,7 +292,7 @@ struct AssignLayoutsPass : impl::TileGPUAssignLayoutsBase<AssignLayoutsPass> {
       if (failed(count))
         return signalPassFailure();
       kernel.setThreads(*count);
-      markByRows(kernel, *target, *count);
+      markMatmuls(kernel, *target, *count);
       Assignment(kernel, *count).run();
     }
   }

@@ -25,6 +25,7 @@ tile_library(TileGPU
   Serialize.cpp
   SharedBudget.cpp
   StageOperands.cpp
+  Staging.cpp
   Tapes.cpp
   Target.cpp
   ThreadEmitter.cpp

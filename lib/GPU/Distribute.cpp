@@ -1,3 +1,4 @@
+#include "Anchors.h"
 #include "KernelLowering.h"
 #include "PassDetail.h"
 #include "Pipelines.h"
@@ -124,7 +125,8 @@ static LogicalResult distribute(KernelOp kernel, OpBuilder &builder,
     return emitError(kernel.getLoc())
            << "this kernel needs " << bytes
            << " bytes of parameters, but the limit is " << kMostParameterBytes;
-  auto threads = static_cast<int32_t>(*kernel.getThreads());
+  auto workers = static_cast<int32_t>(*kernel.getThreads());
+  int32_t threads = workers + (findProducerLoop(kernel) ? 1 << kGroupBits : 0);
   int64_t words =
       int64_t{sizeof(TileLaunch)} / 8 + countWords(kernel.getArgumentTypes());
   int64_t maps = std::ssize(getMappedLoads(kernel));
@@ -140,7 +142,7 @@ static LogicalResult distribute(KernelOp kernel, OpBuilder &builder,
   // Otherwise ptxas spills a few registers to fit in one more block.
   function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
                     builder.getI32IntegerAttr(1));
-  ThreadEmitter e(kernel.getLoc(), &function.front(), target, threads);
+  ThreadEmitter e(kernel.getLoc(), &function.front(), target, workers, threads);
   Value launch = allocateWords(e, words);
   LLVM::StoreOp::create(e, function.getArgument(0), launch);
   emitBody(e, kernel, launch, maps != 0 ? function.getArgument(1) : Value());
@@ -157,6 +159,7 @@ static LogicalResult distribute(KernelOp kernel, OpBuilder &builder,
   for (auto [name, value] :
        {std::pair(kThreadsAttrName, int64_t{threads}),
         std::pair(kTapesAttrName, TapeCounts(kernel).getTotal()),
+        std::pair(kWorkersAttrName, int64_t{workers}),
         std::pair(kMapsAttrName, maps), std::pair(kTeamsAttrName, teams),
         std::pair(kCanFailAttrName, int64_t{canFail})})
     function->setAttr(name, builder.getI64IntegerAttr(value));

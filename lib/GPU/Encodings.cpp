@@ -40,22 +40,23 @@ SharedLayout::SharedLayout(Type type)
 }
 
 SharedLayout::SharedLayout(ArrayRef<int64_t> shape, Type element,
-                           ArrayRef<int64_t> order, bool padsRows)
+                           ArrayRef<int64_t> order, int64_t padBytes)
     : shape(shape), element(element), strides(shape.size()),
       axis(order.empty() ? -1 : order.front()) {
   int64_t perVector = kVectorBytes / getByteSize(element);
+  int64_t pad = padBytes / getByteSize(element);
   int64_t count = 1;
   for (int64_t next : order) {
     strides[next] = count;
     count *= shape[next];
     if (next != axis)
       continue;
-    width = std::min<int64_t>(perVector, padsRows ? llvm::PowerOf2Ceil(count)
+    width = std::min<int64_t>(perVector, pad != 0 ? llvm::PowerOf2Ceil(count)
                                                   : count & -count);
     count = llvm::alignTo(count, width);
-    if (padsRows && count % (2 * perVector) == 0 &&
+    if (pad != 0 && count % (2 * pad) == 0 &&
         ShapedType::getNumElements(shape) != shape[axis])
-      count += perVector;
+      count += pad;
   }
   bytes = count * getByteSize(element);
 }
@@ -72,7 +73,15 @@ Coordinates getLaneOrder(const Layout &layout) {
 }
 
 SharedLayout getSharedLayout(const Layout &layout, Type element) {
-  return {layout.getShape(), element, getLaneOrder(layout)};
+  // Four lanes of `mma.sync` hold 32 bytes of a row of f32, and then comes the
+  // next row.
+  int64_t axis = layout.getLaneAxis();
+  bool hasWideRuns = axis >= 0 && getByteSize(element) == 4 &&
+                     layout.threads[0] == layout.place(axis, 2) &&
+                     layout.threads[1] == layout.place(axis, 4) &&
+                     !(layout.threads[2] & layout.getBits(axis));
+  return {layout.getShape(), element, getLaneOrder(layout),
+          kVectorBytes << hasWideRuns};
 }
 
 RankedTensorType withSharedOrder(Type type, ArrayRef<int64_t> order,

@@ -40,9 +40,10 @@ constexpr int64_t kSwizzleAlignment = 1024;
 struct SharedLayout {
   /// The type must have a `SharedAttr`.
   explicit SharedLayout(Type type);
-  /// `order` lists the axes from the one that is contiguous.
+  /// `order` lists the axes from the one that is contiguous. Rows lie an odd
+  /// multiple of `padBytes` apart, or with 0 have no gaps.
   SharedLayout(ArrayRef<int64_t> shape, Type element, ArrayRef<int64_t> order,
-               bool padsRows = true);
+               int64_t padBytes = kVectorBytes);
 
   bool isSwizzled() const { return swizzle.rowBytes != 0; }
   int64_t getAlignment() const {

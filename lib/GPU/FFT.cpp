@@ -29,6 +29,7 @@ public:
         total(op.getType().getNumElements()),
         inner(ShapedType::getNumElements(
             op.getType().getShape().drop_front(op.getTransformAxis() + 1))),
+        neighbours(countFFTNeighbours(op, e.threads)),
         dense(getDenseLayout(op.getType().getShape(), source.element)) {}
 
   Tile emit() {
@@ -61,9 +62,13 @@ private:
   /// From one input of a butterfly to the next.
   int64_t getStep() const { return length / radix * inner; }
 
+  /// That of thread 0.
+  int64_t getFirstButterfly(int64_t round) const {
+    return (round - round % neighbours) * e.threads + round % neighbours;
+  }
   /// Threads that have none repeat the work of others.
   Expr getButterfly(int64_t round) {
-    Expr number = e.thread + round * e.threads;
+    Expr number = e.thread * neighbours + getFirstButterfly(round);
     return (round + 1) * e.threads <= countButterflies()
                ? number
                : number % countButterflies();
@@ -102,32 +107,39 @@ private:
   SmallVector<Values> transform(const Exchange &from) {
     if (from.buffer)
       e.announce(AccessKind::Reads, from.buffer);
-    Value zero = e.getZero(source.element);
+    Values zeros(neighbours, e.getZero(source.element));
     Value twiddles = span > 1 ? getTwiddles() : Value();
     SmallVector<Values> points;
-    for (int64_t round : llvm::seq(countRounds())) {
+    for (int64_t round = 0; round < countRounds(); round += neighbours) {
       Expr butterfly = getButterfly(round);
-      Expr first = getFirstInput(from.buffer ? butterfly : round * e.threads);
+      Expr first =
+          getFirstInput(from.buffer ? butterfly : getFirstButterfly(round));
       Expr place = butterfly / inner % span;
-      SmallVector<ComplexExpr> x;
+      SmallVector<SmallVector<ComplexExpr>, 2> inputs(neighbours);
       for (int64_t q : llvm::seq(radix)) {
         Expr position = first + q * getStep();
-        x.push_back(split(from.buffer
-                              ? e.load(getAddress(from, position), 1, zero)[0]
-                              : source[*position.getConstant()],
-                          op.getInverse()));
-        if (twiddles && q > 0) {
-          Value address = e.advance(twiddles, (place + (q - 1) * span) *
-                                                  getByteSize(source.element));
-          x[q] = x[q] * split(e.load(address, 1, zero)[0], /*swaps=*/false);
+        Values x = from.buffer ? e.load(getAddress(from, position), 1, zeros)
+                               : Values();
+        Values factors;
+        if (twiddles && q > 0)
+          factors = e.load(e.advance(twiddles, (place + (q - 1) * span) *
+                                                   getByteSize(source.element)),
+                           1, zeros);
+        for (auto [i, input] : llvm::enumerate(inputs)) {
+          ComplexExpr z =
+              split(from.buffer ? x[i] : source[*position.getConstant() + i],
+                    op.getInverse());
+          input.push_back(
+              factors.empty() ? z : z * split(factors[i], /*swaps=*/false));
         }
       }
-      points.push_back(llvm::map_to_vector(
-          emitButterfly(x), [&](const ComplexExpr &y) -> Value {
-            return complex::CreateOp::create(e, source.element,
-                                             *(op.getInverse() ? y.im : y.re),
-                                             *(op.getInverse() ? y.re : y.im));
-          }));
+      for (const SmallVector<ComplexExpr> &x : inputs)
+        points.push_back(llvm::map_to_vector(
+            emitButterfly(x), [&](const ComplexExpr &y) -> Value {
+              return complex::CreateOp::create(
+                  e, source.element, *(op.getInverse() ? y.im : y.re),
+                  *(op.getInverse() ? y.re : y.im));
+            }));
     }
     return points;
   }
@@ -138,19 +150,27 @@ private:
     // Neighbouring threads write runs of this length, `radix` runs apart.
     int64_t run = span * inner;
     Exchange to{e.allocate(llvm::alignTo(dense.bytes, kBankBytes))};
-    if (span * radix < length && run < line &&
-        llvm::isPowerOf2_64(run * radix)) {
-      to.shift = llvm::Log2_64(std::max(run * radix, line) / run);
-      to.mask = line - run;
+    if (int64_t own = std::max(run, neighbours);
+        span * radix < length && own < line &&
+        llvm::isPowerOf2_64(own * radix)) {
+      to.shift = llvm::Log2_64(std::max(own * radix, line) / own);
+      to.mask = line - own;
     }
     e.announce(AccessKind::Writes, to.buffer);
-    for (auto [round, outputs] : llvm::enumerate(points)) {
+    // A vector has neighbouring outputs of one butterfly in the first pass, and
+    // after that the same output of neighbouring ones.
+    bool isAlong = run == 1;
+    for (int64_t round = 0; round < countRounds();
+         round += isAlong ? 1 : neighbours) {
       Expr butterfly = getButterfly(round);
       Expr first = butterfly / run * (run * radix) + butterfly % run;
       int64_t left = countButterflies() - round * e.threads;
       Expr isOwn = left >= e.threads ? Expr(1) : e.thread < left;
-      for (auto [q, value] : llvm::enumerate(outputs))
-        e.store(getAddress(to, first + q * run), isOwn, value);
+      for (int64_t q = 0; q < radix; q += isAlong ? neighbours : 1)
+        e.store(getAddress(to, first + q * run), isOwn,
+                llvm::map_to_vector(llvm::seq(neighbours), [&](int64_t i) {
+                  return isAlong ? points[round][q + i] : points[round + i][q];
+                }));
     }
     return to;
   }
@@ -159,8 +179,8 @@ private:
     DenseMap<Index, Value> found;
     for (auto [round, outputs] : llvm::enumerate(points))
       for (auto [q, value] : llvm::enumerate(outputs))
-        found[*getFirstInput(round * e.threads).getConstant() + q * getStep()] =
-            value;
+        found[*getFirstInput(getFirstButterfly(round)).getConstant() +
+              q * getStep()] = value;
     return {source.layout, source.element,
             [&](Index index) { return found[index]; }};
   }
@@ -172,6 +192,8 @@ private:
   int64_t total;
   /// The elements in the axes after that of the transform.
   int64_t inner;
+  /// So many rounds in a row share each access.
+  int64_t neighbours;
   SharedLayout dense;
   /// Of the current pass, and the product of the earlier ones.
   int64_t radix = 1;

@@ -3,7 +3,7 @@
 #ifndef TILE_LIB_GPU_GENERATORS_H
 #define TILE_LIB_GPU_GENERATORS_H
 
-#include "Window.h"
+#include "Staging.h"
 
 #include <variant>
 

@@ -122,10 +122,20 @@ static void fenceCopies(gpu::GPUFuncOp function) {
     });
 }
 
-static void keepBarriersToTeams(gpu::GPUFuncOp function) {
-  function.walk([](gpu::BarrierOp barrier) {
+/// A barrier leaves out the other teams of a thread block, and a producer.
+static void narrowBarriers(gpu::GPUFuncOp function) {
+  int64_t workers = getNumber(function, kWorkersAttrName);
+  bool hasTeams = getNumber(function, kTeamsAttrName) > 1;
+  if (!hasTeams && workers == getNumber(function, kThreadsAttrName))
+    return;
+  function.walk([&](gpu::BarrierOp barrier) {
     Emitter e(barrier);
-    NVVM::SyncWarpOp::create(e, e.get(-1, e.getI32Type()));
+    if (hasTeams)
+      NVVM::SyncWarpOp::create(e, e.get(-1, e.getI32Type()));
+    else
+      NVVM::BarrierOp::create(e, Type(), e.get(1, e.getI32Type()),
+                              e.get(workers, e.getI32Type()),
+                              NVVM::BarrierReductionAttr(), Value());
     barrier.erase();
   });
 }
@@ -177,8 +187,7 @@ struct InsertBarriersPass
       Pending pending;
       visit(function.getBody(), pending);
       fenceCopies(function);
-      if (getNumber(function, kTeamsAttrName) > 1)
-        keepBarriersToTeams(function);
+      narrowBarriers(function);
       lowerBuffers(function);
     }
   }

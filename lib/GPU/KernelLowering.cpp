@@ -47,6 +47,9 @@ Values KernelLowering::getZeros(TypeRange types) {
 Values KernelLowering::emit(Block &block, ValueRange arguments) {
   Location outer = e.getLoc();
   setParts(block.getArguments(), arguments);
+  if (auto kernel = dyn_cast<KernelOp>(block.getParentOp()))
+    if (scf::ForOp loop = findProducerLoop(kernel))
+      emitProducer(loop);
   for (Operation &op : block.without_terminator()) {
     e.setLoc(op.getLoc());
     emit(&op);

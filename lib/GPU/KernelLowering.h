@@ -57,9 +57,12 @@ private:
 
   // PipelinedLoops.cpp.
   void emitPipelinedLoop(scf::ForOp loop);
-  /// For the trip whose induction variable is `position`.
+  /// Comes first in the kernel. Only the other threads go on.
+  void emitProducer(scf::ForOp loop);
   void startLoads(scf::ForOp loop, Ring &ring, const Expr &slot,
-                  const Expr &position);
+                  const Expr &trip);
+  Expr countTrips(scf::ForOp loop);
+  Value getInductionValue(scf::ForOp loop, const Expr &trip);
 
   // TileOps.cpp.
   Tile getTile(Value tile) const;
@@ -97,6 +100,7 @@ private:
   Value maps;
   /// A `wgmma` that its loop waits for.
   MatmulOp runningSum;
+  std::optional<Ring> producerRing;
   DenseMap<Value, Values> parts;
   /// Inside `tile.simt`: which of this thread's lanes is running.
   std::optional<Expr> round;

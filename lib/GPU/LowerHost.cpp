@@ -96,7 +96,7 @@ static SmallVector<int64_t> describeMaps(KernelOp kernel) {
     llvm::append_range(words, rest);
   };
   Accesses accesses(kernel);
-  SetVector<Value> changed;
+  llvm::MapVector<Value, bool> changed;
   for (LoadOp load : getMappedLoads(kernel)) {
     SharedLayout tile(load.getType());
     auto [length, rows] = getBox(tile);
@@ -104,11 +104,11 @@ static SmallVector<int64_t> describeMaps(KernelOp kernel) {
     load->getParentOp()->walk([&](Operation *op) {
       for (const Access &access : accesses.by(op))
         if (access.changes())
-          changed.insert(access.array);
+          changed[access.array] |= op->hasAttr(kAlignedAttrName);
     });
   }
-  for (Value array : changed)
-    add(array, {0, 0, 0, 0});
+  for (auto [array, isAligned] : changed)
+    add(array, {0, 0, isAligned, 0});
   return words;
 }
 

@@ -29,11 +29,6 @@ static Value emitFunction(Emitter &e, Operation *op) {
                                        type));
     return {};
   }
-  if (auto exp = dyn_cast<math::ExpOp>(op);
-      exp && type.isF32() &&
-      bitEnumContainsAll(exp.getFastmath(), arith::FastMathFlags::afn))
-    return emitPTX(e, "ex2.approx.ftz.f32 $0, $1;", "=f,f", type,
-                   *(e(exp.getOperand()) * std::numbers::log2e));
   // LLVM's own remainder is not exact on this target.
   StringRef name = isa<arith::RemFOp>(op)   ? "fmod"
                    : isa<math::RsqrtOp>(op) ? "rsqrt"
@@ -42,6 +37,13 @@ static Value emitFunction(Emitter &e, Operation *op) {
     return {};
   return callExternal(e, ("__nv_" + name + (type.isF32() ? "f" : "")).str(),
                       type, op->getOperands());
+}
+
+static Value emitFastFunction(Emitter &e, Operation *op) {
+  if (!isa<math::ExpOp>(op) || !op->getResultTypes()[0].isF32())
+    return emitFunction(e, op);
+  return emitPTX(e, "ex2.approx.ftz.f32 $0, $1;", "=f,f", e.getF32Type(),
+                 *(e(op->getOperand(0)) * std::numbers::log2e));
 }
 
 static Value roundToBF16(Emitter &e, Value single) {
@@ -56,7 +58,8 @@ struct MathPass : impl::TileGPUMathBase<MathPass> {
 
   void runOnOperation() override {
     for (auto code : getOperation().getOps<gpu::GPUModuleOp>())
-      lowerMath(code, {fastMath, emitFunction, roundToBF16});
+      lowerMath(code, {fastMath, fastMath ? emitFastFunction : emitFunction,
+                       roundToBF16});
   }
 };
 } // namespace

@@ -1,7 +1,8 @@
 // The part of KernelLowering that runs loads ahead of their loop.
 //
 // With S stages, trip t reads slot t % S. A barrier frees the slot of trip
-// t - 1, which the loads of trip t + S - 1 then fill.
+// t - 1, which the loads of trip t + S - 1 then fill. A producer instead runs
+// through the trips on its own, and waits for each slot to be released.
 
 #include "Anchors.h"
 #include "KernelLowering.h"
@@ -29,14 +30,25 @@ static MatmulOp findRunningSum(scf::ForOp loop) {
   return sum;
 }
 
+Expr KernelLowering::countTrips(scf::ForOp loop) {
+  SmallVector<Expr> bounds = getOffsets(loop.getOperands().take_front(3));
+  return e.countTrips(bounds[0], bounds[1], bounds[2], loop.getUnsignedCmp());
+}
+
+Value KernelLowering::getInductionValue(scf::ForOp loop, const Expr &trip) {
+  SmallVector<Expr> bounds = getOffsets(loop.getOperands().take_front(3));
+  return e.toIndex(bounds[0] + trip * bounds[2]);
+}
+
 void KernelLowering::startLoads(scf::ForOp loop, Ring &ring, const Expr &slot,
-                                const Expr &position) {
-  parts[loop.getInductionVar()] = {e.toIndex(position)};
+                                const Expr &trip) {
+  Value position = getInductionValue(loop, trip);
+  parts[loop.getInductionVar()] = {position};
   SmallVector<LoadOp> mapped =
       getMappedLoads(loop->getParentOfType<KernelOp>());
   for (auto [i, load] : llvm::enumerate(getLoadsAhead(loop))) {
-    for (Operation *op :
-         findOffsetOps(loop, load).value_or(SmallVector<Operation *>()))
+    for (Operation *op : findEarlyOps(*loop.getBody(), load.getOperands())
+                             .value_or(SmallVector<Operation *>()))
       emit(op);
     if (const LoadOp *found = llvm::find(mapped, load); found != mapped.end())
       ring.copyBoxes(i, slot,
@@ -47,49 +59,73 @@ void KernelLowering::startLoads(scf::ForOp loop, Ring &ring, const Expr &slot,
   }
 }
 
+void KernelLowering::emitProducer(scf::ForOp loop) {
+  Ring &ring = producerRing.emplace(e, loop);
+  int64_t first = e.threads / kWarpSize;
+  auto produce = [&] {
+    for (Operation *op :
+         findProducerOps(loop).value_or(SmallVector<Operation *>()))
+      emit(op);
+    e.loop(0, countTrips(loop), 1, Values(2, e.getZero(e.getI32Type())),
+           [&](const Expr &trip, ValueRange now) {
+             Turn turn{e(now[0]), e(now[1])};
+             ring.awaitRelease(turn);
+             ring.fill(turn.slot, 1,
+                       [&] { startLoads(loop, ring, turn.slot, trip); });
+             turn = turn.next(ring.stages);
+             return Values{*turn.slot, *turn.parity};
+           });
+  };
+  // The three groups start with 168 registers for each thread.
+  e.when(e.getWarp() >= first, [&] {
+    e.run("setmaxnreg.dec.sync.aligned.u32 40;");
+    ring.onOneThread(first, 1, produce);
+  });
+  e.require(e.getWarp() < first, "");
+  e.run("setmaxnreg.inc.sync.aligned.u32 232;");
+}
+
 void KernelLowering::emitPipelinedLoop(scf::ForOp loop) {
-  int64_t stages = loop->getAttrOfType<IntegerAttr>(kStagesAttrName).getInt();
-  bool isMapped = loop->hasAttr(kMappedAttrName);
-  SmallVector<LoadOp> loads = getLoadsAhead(loop);
-  SmallVector<Expr> bounds = getOffsets(loop.getOperands().take_front(3));
-  Expr trips =
-      e.countTrips(bounds[0], bounds[1], bounds[2], loop.getUnsignedCmp());
-  Ring ring(e, loads, stages, isMapped);
+  Ring ring = loop->hasAttr(kProducerAttrName) && producerRing ? *producerRing
+                                                               : Ring(e, loop);
+  int64_t stages = ring.stages;
+  Expr trips = countTrips(loop);
   auto fill = [&](const Expr &slot, const Expr &trip) {
-    ring.fill(slot, below(trip, trips), [&] {
-      startLoads(loop, ring, slot, bounds[0] + trip * bounds[2]);
-    });
+    ring.fill(slot, below(trip, trips),
+              [&] { startLoads(loop, ring, slot, trip); });
   };
   Type i32 = e.getI32Type();
-  e.loop(0, stages - 1, 1,
+  e.loop(0, ring.hasProducer ? 0 : stages - 1, 1,
          [&](const Expr &trip) { fill(e(e.convert(e.get(trip), i32)), trip); });
   ring.start();
 
-  runningSum = isMapped ? findRunningSum(loop) : MatmulOp();
-  // A trip gets its slot, that slot's parity, the slot before, and then the
-  // loop's own values.
+  runningSum = ring.isMapped ? findRunningSum(loop) : MatmulOp();
+  // A trip gets its turn, the slot before, and then the loop's own values.
   auto runTrip = [&](const Expr &trip, ValueRange now) {
-    Expr slot = e(now[0]);
+    Turn turn{e(now[0]), e(now[1])};
+    Expr before = e(now[2]);
     auto refill = [&] {
       gpu::BarrierOp::create(e);
-      fill(e(now[2]), trip + (stages - 1));
+      fill(before, trip + (stages - 1));
     };
-    if (!isMapped)
-      ring.await(slot, e(now[1]));
-    if (!runningSum)
+    if (!ring.isMapped)
+      ring.await(turn);
+    if (!runningSum && !ring.hasProducer)
       refill();
-    if (isMapped)
-      ring.await(slot, e(now[1]));
-    for (auto [i, load] : llvm::enumerate(loads))
-      setShared(load, ring.getTile(i, slot));
-    Values arguments{e.toIndex(bounds[0] + trip * bounds[2])};
+    if (ring.isMapped)
+      ring.await(turn);
+    for (auto [i, load] : llvm::enumerate(getLoadsAhead(loop)))
+      setShared(load, ring.getTile(i, turn.slot));
+    Values arguments{getInductionValue(loop, trip)};
     llvm::append_range(arguments, now.drop_front(3));
     Values yielded = emit(*loop.getBody(), arguments);
-    if (runningSum)
+    if (ring.hasProducer)
+      ring.release(runningSum ? before : turn.slot,
+                   runningSum ? trip > 0 : Expr(1));
+    else if (runningSum)
       refill();
-    Expr wraps = equal(slot, stages - 1);
-    Values next{*select(wraps, 0, slot + 1),
-                *select(wraps, e(now[1]) ^ 1, e(now[1])), *slot};
+    Turn following = turn.next(stages);
+    Values next{*following.slot, *following.parity, *turn.slot};
     next.append(yielded);
     return next;
   };

@@ -1,5 +1,6 @@
 #include "Pipelines.h"
 
+#include "Anchors.h"
 #include "LiveRanges.h"
 #include "PassDetail.h"
 #include "SharedBudget.h"
@@ -14,15 +15,16 @@ namespace mlir::tile {
 
 using namespace device;
 
-std::optional<SmallVector<Operation *>> device::findOffsetOps(scf::ForOp loop,
-                                                              LoadOp load) {
-  SetVector<Value> needed(llvm::from_range, load.getOperands());
+std::optional<SmallVector<Operation *>>
+device::findEarlyOps(Block &block, ValueRange values) {
+  SetVector<Value> needed(llvm::from_range, values);
   SetVector<Operation *> ops;
   for (size_t i = 0; i < needed.size(); ++i) {
-    if (needed[i] == loop.getInductionVar() ||
-        loop.isDefinedOutsideOfLoop(needed[i]))
-      continue;
     Operation *op = needed[i].getDefiningOp();
+    if (Value(needed[i]).getParentBlock() != &block ||
+        scf::getForInductionVarOwner(needed[i]) ||
+        (!op && isa<KernelOp>(block.getParentOp())))
+      continue;
     if (!op || op->getNumRegions() != 0 || touchesTiles(op) ||
         !(isPure(op) || isa<BlockIdOp, GridDimOp>(op)))
       return std::nullopt;
@@ -32,6 +34,25 @@ std::optional<SmallVector<Operation *>> device::findOffsetOps(scf::ForOp loop,
   SmallVector<Operation *> sorted = ops.takeVector();
   llvm::sort(sorted, std::mem_fn(&Operation::isBeforeInBlock));
   return sorted;
+}
+
+std::optional<SmallVector<Operation *>>
+device::findProducerOps(scf::ForOp loop) {
+  SmallVector<Value> values(loop.getOperands().take_front(3));
+  for (LoadOp load : getLoadsAhead(loop)) {
+    llvm::append_range(values, load.getOperands());
+    for (Operation *op : findEarlyOps(*loop.getBody(), load.getOperands())
+                             .value_or(SmallVector<Operation *>()))
+      llvm::append_range(values, op->getOperands());
+  }
+  return findEarlyOps(*loop->getBlock(), values);
+}
+
+scf::ForOp device::findProducerLoop(KernelOp kernel) {
+  for (scf::ForOp loop : kernel.getOps<scf::ForOp>())
+    if (loop->hasAttr(kProducerAttrName))
+      return loop;
+  return {};
 }
 
 SmallVector<LoadOp> device::getLoadsAhead(scf::ForOp loop) {
@@ -89,6 +110,29 @@ static bool canMap(LoadOp load) {
   Value offset = load.getOffsets().take_back(2)[tile.axis];
   return std::max(length, rows) <= kLongestBox &&
          (length | findDivisor(offset)) * bytes % kVectorBytes == 0;
+}
+
+static void markAlignedWrites(scf::ForOp loop) {
+  loop.walk([](Operation *op) {
+    if (!isa<StoreOp, AtomicAddOp>(op) || !touchesTiles(op))
+      return;
+    Value tile = op->getOperand(0);
+    int64_t rank = std::ssize(getShapeOf(tile));
+    if (rank != 0 &&
+        getContiguousAxis(op->getOperand(1), tile.getType()) == rank - 1 &&
+        (getShapeOf(tile).back() | findDivisor(op->getOperands().back())) *
+                getByteSize(getElementTypeOrSelf(tile)) % kVectorBytes ==
+            0)
+      op->setAttr(kAlignedAttrName, UnitAttr::get(op->getContext()));
+  });
+}
+
+static bool mayFail(Operation *root) {
+  return root
+      ->walk([](Operation *op) {
+        return WalkResult(failure(isa<cf::AssertOp, PushOp, PopOp>(op)));
+      })
+      .wasInterrupted();
 }
 
 namespace {
@@ -151,7 +195,8 @@ private:
     SmallVector<LoadOp> loads;
     int64_t bytes = 0;
     for (LoadOp load : loop.getOps<LoadOp>())
-      if (isShared(load.getType()) && findOffsetOps(loop, load) &&
+      if (isShared(load.getType()) &&
+          findEarlyOps(*loop.getBody(), load.getOperands()) &&
           !mayChange(loop, load.getArray(), maps)) {
         loads.push_back(load);
         bytes += SharedLayout(load.getType()).getAlignedBytes();
@@ -159,23 +204,52 @@ private:
     if (loads.empty() || !loop.getInductionVar().getType().isIndex())
       return false;
     // A block must not end, as it does on failure, while TMA is writing to it.
-    if (maps &&
-        (bytes < kLeastMappedBytes || !llvm::all_of(loads, canMap) ||
-         loop.walk([](Operation *op) {
-               return WalkResult(failure(isa<cf::AssertOp, PushOp, PopOp>(op)));
-             })
-             .wasInterrupted()))
+    if (maps && (bytes < kLeastMappedBytes || !llvm::all_of(loads, canMap) ||
+                 mayFail(loop)))
       return false;
     int64_t count = countStages(loop, loads, bytes);
     if (count < 2)
       return false;
     Builder builder(loop);
     loop->setAttr(kStagesAttrName, builder.getI64IntegerAttr(count));
-    if (maps)
+    if (maps) {
       loop->setAttr(kMappedAttrName, builder.getUnitAttr());
+      markAlignedWrites(loop);
+    }
     for (LoadOp load : loads)
       load->setAttr(kAheadAttrName, builder.getUnitAttr());
+    if (maps && gainsFromProducer(loop, count * bytes))
+      loop->setAttr(kProducerAttrName, builder.getUnitAttr());
     return true;
+  }
+
+  /// With a producer, two warp groups need no barrier in the loop, so one can
+  /// compute while the other waits for its `wgmma`. The three fill a
+  /// multiprocessor, which costs nothing if the ring leaves no room for a
+  /// second block anyway.
+  bool gainsFromProducer(scf::ForOp loop, int64_t ringBytes) {
+    if (loop->getParentOp() != kernel ||
+        kernel.getThreads() != 2 << kGroupBits || ringBytes <= budget / 2 ||
+        findProducerLoop(kernel) || mayFail(kernel) || !findProducerOps(loop) ||
+        llvm::none_of(loop.getOps<MatmulOp>(), usesWarpGroups))
+      return false;
+    // It starts with the kernel, and the ring is in use from then on.
+    int64_t start = ranges.getPosition(loop);
+    int64_t end = ranges.getPosition(&loop.getBody()->back());
+    return !kernel.getBody()
+                .walk([&](Operation *op) {
+                  int64_t i = ranges.getPosition(op);
+                  bool needsBarrier = i > start && isa<ConvertOp>(op) &&
+                                      isShared(op->getResultTypes()[0]);
+                  return WalkResult(
+                      failure(i < end &&
+                              (needsBarrier ||
+                               op->hasAttr(kStagesAttrName) != (op == loop) ||
+                               llvm::any_of(accesses.by(op),
+                                            std::mem_fn(&Access::changes)) ||
+                               (i < start && used[i] + ringBytes > budget))));
+                })
+                .wasInterrupted();
   }
 
   int64_t countStages(scf::ForOp loop, ArrayRef<LoadOp> loads,

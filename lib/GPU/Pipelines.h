@@ -14,13 +14,22 @@ constexpr StringLiteral kStagesAttrName = "tile_gpu.stages";
 constexpr StringLiteral kAheadAttrName = "tile_gpu.ahead";
 /// On such a loop if they use TMA.
 constexpr StringLiteral kMappedAttrName = "tile_gpu.mapped";
+/// On one such loop of a kernel, if a warp group of its own starts the copies.
+constexpr StringLiteral kProducerAttrName = "tile_gpu.producer";
+/// On a store or an addition in a loop with TMA, if it can always use vectors.
+/// The launch checks the array.
+constexpr StringLiteral kAlignedAttrName = "tile_gpu.aligned";
 /// On a kernel: its copy with such loops, which a launch tries first.
 constexpr StringLiteral kVariantAttrName = "tile_gpu.variant";
 
-/// The ops of the loop that compute a load's offsets, in order. Nothing if they
-/// cannot run ahead.
-std::optional<SmallVector<Operation *>> findOffsetOps(scf::ForOp loop,
-                                                      LoadOp load);
+/// The ops in `block` that compute `values`, in order. Nothing unless they can
+/// run ahead: they are pure and scalar, and use no value that a loop carries.
+std::optional<SmallVector<Operation *>> findEarlyOps(Block &block,
+                                                     ValueRange values);
+/// The same for all that a producer needs from before its loop.
+std::optional<SmallVector<Operation *>> findProducerOps(scf::ForOp loop);
+/// Null if the kernel has no producer.
+scf::ForOp findProducerLoop(KernelOp kernel);
 SmallVector<LoadOp> getLoadsAhead(scf::ForOp loop);
 /// The loads of a kernel that use TMA, in the order of their tensor maps.
 SmallVector<LoadOp> getMappedLoads(Operation *kernel);

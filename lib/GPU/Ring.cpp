@@ -7,10 +7,16 @@
 
 namespace mlir::tile::device {
 
-Ring::Ring(ThreadEmitter &e, ArrayRef<LoadOp> loads, int64_t stages,
-           bool isMapped)
-    : e(e), stages(stages) {
-  for (LoadOp load : loads) {
+Turn Turn::next(int64_t stages) const {
+  Expr wraps = equal(slot, stages - 1);
+  return {select(wraps, 0, slot + 1), select(wraps, parity ^ 1, parity)};
+}
+
+Ring::Ring(ThreadEmitter &e, scf::ForOp loop)
+    : stages(getNumber(loop, kStagesAttrName)),
+      isMapped(loop->hasAttr(kMappedAttrName)),
+      hasProducer(loop->hasAttr(kProducerAttrName)), e(e) {
+  for (LoadOp load : getLoadsAhead(loop)) {
     SharedLayout layout(load.getType());
     tiles.emplace_back(layout, e.allocate(stages * layout.getAlignedBytes(),
                                           layout.getAlignment()));
@@ -18,17 +24,22 @@ Ring::Ring(ThreadEmitter &e, ArrayRef<LoadOp> loads, int64_t stages,
   e.announce(AccessKind::Reads);
   Values buffers = llvm::map_to_vector(tiles, std::mem_fn(&SharedTile::buffer));
   if (isMapped)
-    buffers.push_back(barriers = e.allocate(8 * stages));
+    buffers.push_back(barriers = e.allocate(16 * stages));
   e.announce(AccessKind::Writes, buffers);
   if (!isMapped)
     return;
-  onOneThread(1, [&] {
-    for (int64_t slot : llvm::seq(stages))
-      e.run("mbarrier.init.shared.b64 [$0], 1;", getBarrier(slot));
+  onOneThread(0, 1, [&] {
+    for (int64_t i : llvm::seq(stages << hasProducer))
+      e.run("mbarrier.init.shared.b64 [$0], $1;",
+            {getBarrier(i),
+             e.get(i < stages ? 1 : e.threads / kWarpSize, e.getI32Type())});
   });
   // TMA must see all that the block has written, in either memory.
   e.run("fence.proxy.async;");
-  gpu::BarrierOp::create(e);
+  if (hasProducer)
+    e.run("bar.sync 0;");
+  else
+    gpu::BarrierOp::create(e);
 }
 
 SharedTile Ring::getTile(size_t load, const Expr &slot) const {
@@ -43,8 +54,9 @@ Value Ring::getBarrier(const Expr &slot) const {
 
 /// ptxas knows that an elected thread is alone, and then needs no loop to get
 /// TMA's operands into uniform registers.
-void Ring::onOneThread(const Expr &condition, function_ref<void()> body) {
-  e.when(condition & equal(e.getWarp(), 0), [&] {
+void Ring::onOneThread(int64_t warp, const Expr &condition,
+                       function_ref<void()> body) {
+  e.when(condition & equal(e.getWarp(), warp), [&] {
     e.when(e(emitPTX(e, "elect.sync _|$0, -1;", "=b", e.getI1Type(), {},
                      /*hasEffects=*/true)),
            body);
@@ -61,11 +73,16 @@ void Ring::fill(const Expr &slot, const Expr &tripExists,
   int64_t bytes = 0;
   for (const SharedTile &tile : tiles)
     bytes += tile.bytes;
-  onOneThread(tripExists, [&] {
+  auto start = [&] {
     e.run("mbarrier.arrive.expect_tx.shared.b64 _, [$0], $1;",
           {getBarrier(slot), e.get(bytes, e.getI32Type())});
     copyAll();
-  });
+  };
+  // A producer is one thread already.
+  if (hasProducer)
+    start();
+  else
+    onOneThread(0, tripExists, start);
 }
 
 void Ring::copyBoxes(size_t load, const Expr &slot, Value map,
@@ -109,23 +126,39 @@ void Ring::start() {
   gpu::BarrierOp::create(e);
 }
 
-void Ring::await(const Expr &slot, const Expr &parity) {
-  if (!barriers)
-    return awaitGroups(stages - 2);
-  e.announce(AccessKind::Reads, barriers);
+void Ring::awaitPhase(Value barrier, const Expr &parity) {
   e.run("{\n.reg .pred done;\nagain:\n"
         "mbarrier.try_wait.parity.shared.b64 done, [$0], $1;\n"
         "@!done bra again;\n}",
-        {getBarrier(slot), *parity});
+        {barrier, *parity});
+}
+
+void Ring::await(const Turn &turn) {
+  if (!barriers)
+    return awaitGroups(stages - 2);
+  e.announce(AccessKind::Reads, barriers);
+  awaitPhase(getBarrier(turn.slot), turn.parity);
+}
+
+void Ring::release(const Expr &slot, const Expr &condition) {
+  NVVM::SyncWarpOp::create(e, e.get(-1, e.getI32Type()));
+  e.run("@$1 mbarrier.arrive.shared.b64 _, [$0];",
+        {getBarrier(slot + stages),
+         *(condition & equal(e.thread & (kWarpSize - 1), 0))});
+}
+
+void Ring::awaitRelease(const Turn &turn) {
+  // A new mbarrier counts as having ended a phase of parity 1.
+  awaitPhase(getBarrier(turn.slot + stages), turn.parity ^ 1);
 }
 
 void Ring::finish() {
   if (!barriers)
     return;
   e.announce(AccessKind::Writes, barriers);
-  onOneThread(1, [&] {
-    for (int64_t slot : llvm::seq(stages))
-      e.run("mbarrier.inval.shared.b64 [$0];", getBarrier(slot));
+  onOneThread(0, 1, [&] {
+    for (int64_t i : llvm::seq(stages << hasProducer))
+      e.run("mbarrier.inval.shared.b64 [$0];", getBarrier(i));
   });
 }
 

@@ -19,10 +19,10 @@ Value Tile::operator[](Index index) const {
 }
 
 ThreadEmitter::ThreadEmitter(Location loc, Block *entry, const Target &target,
-                             int64_t threads)
+                             int64_t threads, int64_t launched)
     : Emitter(loc, entry), target(target), threads(threads),
       thread(*this, convert(gpu::ThreadIdOp::create(*this, gpu::Dimension::x,
-                                                    getIndexAttr(threads)),
+                                                    getIndexAttr(launched)),
                             getI32Type())) {}
 
 Expr ThreadEmitter::getWarp() {

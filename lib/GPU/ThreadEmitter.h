@@ -30,8 +30,9 @@ struct Tile {
 
 class ThreadEmitter : public Emitter {
 public:
+  /// `threads` share the tiles; `launched` also counts a producer's.
   ThreadEmitter(Location loc, Block *entry, const Target &target,
-                int64_t threads);
+                int64_t threads, int64_t launched);
 
   /// The sum of the weights of the bits that are set in the thread's number.
   /// This and the coordinates below are i32.

@@ -65,6 +65,13 @@ FailureOr<int64_t> chooseThreads(KernelOp kernel, const Target &target,
         most != 0 && target.hasWarpGroups())
       wanted = std::min(wanted, most);
   });
+  // Two butterflies of radix 8 for each thread, or of 16 where that saves a
+  // pass.
+  kernel.walk([&](FFTOp op) {
+    if (countFFTNeighbours(op, kWarpSize) == 2)
+      wanted = std::min(wanted, op.getType().getNumElements() /
+                                    (op.getLength() > 512 ? 32 : 16));
+  });
   // With 256 threads, each can still have the most registers that there are.
   int64_t threads = hint > 0 ? hint : std::min<int64_t>(wanted, 256);
   int64_t registersForOneTile = hint > 0 ? 256 : 128;

@@ -2,6 +2,7 @@
 
 #include "Anchors.h"
 #include "KernelLowering.h"
+#include "Pipelines.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -219,6 +220,10 @@ bool KernelLowering::emitTileOp(Operation *op) {
         Tile tile = getTile(store.getValue());
         Window window(e, getScalar(store.getArray()),
                       getParts(store.getOffsets()), store.getValue().getType());
+        if (op->hasAttr(kAlignedAttrName)) {
+          window.alignment = kVectorBytes;
+          window.strides.back() = 1;
+        }
         bool adds = isa<AtomicAddOp>(op);
         e.announce(adds ? AccessKind::Adds : AccessKind::Writes);
         (adds ? add : write)(e, window, tile);

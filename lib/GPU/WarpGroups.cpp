@@ -8,21 +8,28 @@
 namespace mlir::tile::device {
 
 /// Runs PTX that may change `values`, which are its first operands. This keeps
-/// LLVM from moving what computes or uses them across it.
+/// LLVM from moving what computes or uses them across it. Unless it `reads`
+/// them, they only give the types.
 static Values runOn(ThreadEmitter &e, StringRef code, ArrayRef<Value> values,
-                    ArrayRef<Value> inputs = {}) {
+                    Values inputs = {}, bool reads = true) {
+  if (values.empty()) {
+    e.run(code, inputs);
+    return {};
+  }
   SmallVector<std::string> constraints;
   for (Value value : values)
     constraints.push_back("=" + getConstraint(value));
   for (Value value : inputs)
     constraints.push_back(getConstraint(value));
-  for (size_t i : llvm::seq(values.size()))
+  for (size_t i = 0; reads && i < values.size(); ++i) {
     constraints.push_back(std::to_string(i));
+    inputs.push_back(values[i]);
+  }
   Value all = emitPTX(
       e, code, llvm::join(constraints, ","),
       LLVM::LLVMStructType::getLiteral(
           e.getContext(), llvm::to_vector(ValueRange(values).getTypes())),
-      llvm::to_vector(llvm::concat<const Value>(inputs, values)),
+      inputs,
       /*hasEffects=*/true);
   return llvm::map_to_vector(llvm::seq(std::ssize(values)),
                              [&](int64_t i) -> Value {
@@ -105,7 +112,11 @@ Tile emitWarpGroupMatmul(ThreadEmitter &e, MatmulOp op, const LeftOperand &a,
     for (int64_t k = 0; !shared && k < depth; k += kTensorDepth)
       all.append(packFragment(e, std::get<Tile>(a),
                               layout.getCoordinate(corner, 0), k));
-  all = runOn(e, "wgmma.fence.sync.aligned;", all);
+  // With no accumulator, the first instruction ignores what the sums hold.
+  size_t unused = op.getAcc() ? 0 : order.size();
+  llvm::copy(
+      runOn(e, "wgmma.fence.sync.aligned;", ArrayRef(all).drop_front(unused)),
+      all.begin() + unused);
 
   StringRef type = b.element.isF16() ? "f16" : "bf16";
   int64_t count = columns / 2;
@@ -120,17 +131,19 @@ Tile emitWarpGroupMatmul(ThreadEmitter &e, MatmulOp op, const LeftOperand &a,
         llvm::append_range(inputs, words.take_front(4));
         words = words.drop_front(4);
       }
+      bool adds = k != 0 || op.getAcc();
       std::string code = llvm::formatv(
           "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {{{2}}, {3}, "
-          "${4}, 1, 1, 1, {5}{6:d};",
+          "${4}, {7:d}, 1, 1, {5}{6:d};",
           columns, type, listOperands(0, count),
           left ? operand : "{" + operand + "}", count,
           !left                  ? ""
           : left->isTransposed() ? "1, "
                                  : "0, ",
-          int{right.isTransposed()});
-      llvm::copy(runOn(e, code, ArrayRef(all).slice(i * count, count), inputs),
-                 all.begin() + i * count);
+          int{right.isTransposed()}, int{adds});
+      llvm::copy(
+          runOn(e, code, ArrayRef(all).slice(i * count, count), inputs, adds),
+          all.begin() + i * count);
     }
   e.run("wgmma.commit_group.sync.aligned;");
   all = awaitWarpGroups(e, ArrayRef(all).take_front(order.size()), leftRunning);

@@ -280,6 +280,14 @@ void copy(ThreadEmitter &e, const Window &from, const SharedTile &to,
     return copyElements();
   Layout layout = getBlockedLayout(RankedTensorType::get(to.shape, to.element),
                                    to.axis, e.threads);
+  // Eight lanes write at once. Padded rows of two or four vectors fill the
+  // banks if they are that many rows apart.
+  if (int64_t vectors =
+          to.axis < 0 ? 0 : to.shape[to.axis] * elementBytes / kVectorBytes;
+      !to.isSwizzled() && (vectors == 2 || vectors == 4)) {
+    Index *rows = &layout.threads[vectors / 2];
+    std::rotate(rows, rows + vectors / 2, rows + 3);
+  }
   Window whole = forOwners(e, Window(e, to), layout);
   withVectors(e, from, layout, [&](const Window &unit, int64_t width) {
     if (width == 1) {
@@ -296,48 +304,6 @@ void copy(ThreadEmitter &e, const Window &from, const SharedTile &to,
     });
     return Values();
   });
-}
-
-SharedTile stage(ThreadEmitter &e, const Tile &tile,
-                 const SharedLayout &layout) {
-  SharedTile shared(e, layout);
-  e.announce(AccessKind::Writes, shared.buffer);
-  write(e, Window(e, shared), tile);
-  if (layout.isSwizzled())
-    fenceForWarpGroups(e);
-  return shared;
-}
-
-SharedTile stage(ThreadEmitter &e, const Tile &tile) {
-  return stage(e, tile, getSharedLayout(tile.layout, tile.element));
-}
-
-SharedTile stagePart(ThreadEmitter &e, const Tile &tile, int64_t axis,
-                     int64_t first, int64_t count) {
-  Coordinates shape(tile.layout.getShape());
-  if (std::exchange(shape[axis], count) == count)
-    return stage(e, tile);
-  SharedTile part(e, {shape, tile.element, getLaneOrder(tile.layout)});
-  e.announce(AccessKind::Writes, part.buffer);
-  write(e, placePart(e, part, tile.layout, axis, first), tile);
-  return part;
-}
-
-Window placePart(ThreadEmitter &e, const SharedTile &part, const Layout &whole,
-                 int64_t axis, int64_t first) {
-  SmallVector<Expr> offsets(whole.getRank(), 0);
-  offsets[axis] = -first;
-  return {e, part, offsets, whole.getShape()};
-}
-
-Tile fetch(ThreadEmitter &e, const SharedTile &tile, const Layout &layout) {
-  e.announce(AccessKind::Reads, tile.buffer);
-  return read(e, Window(e, tile), layout);
-}
-
-SharedLayout getDenseLayout(ArrayRef<int64_t> shape, Type element) {
-  int64_t rank = std::ssize(shape);
-  return {shape, element, orderAxes(rank, rank - 1), /*padsRows=*/false};
 }
 
 } // namespace mlir::tile::device

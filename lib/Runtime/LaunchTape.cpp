@@ -54,7 +54,7 @@ void LaunchTape::saveReadsOf(const ArrayView &overwritten) {
   exposed = left;
 }
 
-void LaunchTape::launch(std::shared_ptr<const Module> module,
+void LaunchTape::launch(const std::shared_ptr<const Module> &module,
                         const EntryPoint &entry,
                         std::span<const ArrayView> arguments,
                         LaunchOptions options) {

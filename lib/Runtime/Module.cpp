@@ -58,8 +58,8 @@ const cuda::Module &Module::prepare(cuda::Device &device) const {
     if (&loaded.getDevice() == &device)
       return loaded;
   // PTX runs on later GPUs too, unless its name ends in `a`.
-  int wanted =
-      std::atoi(&manifest.gpu[std::min<size_t>(3, manifest.gpu.size())]);
+  long wanted = std::strtol(
+      &manifest.gpu[std::min<size_t>(3, manifest.gpu.size())], nullptr, 10);
   if (device.architecture < wanted ||
       (manifest.gpu.ends_with('a') && device.architecture != wanted))
     throw Error(TileInvalidModule, "the module is for " + manifest.gpu +

@@ -30,10 +30,14 @@ class Driver:
         self.library.tileEmulatorConfigure((ctypes.c_int32 * 3)(architecture, seed, copies_late))
 
     def take_counters(self):
-        counts = (ctypes.c_uint64 * (len(CLASSES) + 4))()
+        counts = (ctypes.c_uint64 * (len(CLASSES) + 5))()
         self.library.tileEmulatorTakeCounters(counts)
         return dict(
-            zip([*CLASSES, "sectors", "conflicts", "narrow", "distinct"], counts, strict=True)
+            zip(
+                [*CLASSES, "sectors", "conflicts", "narrow", "distinct", "loop"],
+                counts,
+                strict=True,
+            )
         )
 
     def find(self, name, version=12000):

@@ -291,7 +291,7 @@ EXAMPLES = sorted(
 
 
 @pytest.mark.skipif(not harness.PTXAS, reason="needs --ptxas")
-@pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90a"])
 @pytest.mark.parametrize(
     ("name", "options"),
     [(n, o) for n in EXAMPLES for o in [[], *GRADIENTS.get(n, [["--cotangent=1=1"]])]],

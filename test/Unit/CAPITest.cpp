@@ -222,7 +222,7 @@ TEST_P(CAPI, RefusesWrongArguments) {
 TEST(CAPIWithoutAModule, NullsAndMissingThingsAreErrors) {
   TileModule *module = nullptr;
   TileDevice *device = nullptr;
-  void *memory = &module;
+  void *memory = static_cast<void *>(&module);
   auto wrong = TileInvalidArgument;
   FAILS(tileCompile(nullptr, 1, nullptr, &module), wrong, "source is null");
   FAILS(tileCompile("", 0, nullptr, nullptr), wrong, "result is null");
@@ -360,7 +360,7 @@ TEST_P(CAPI, ATapeSavesWhatIsOverwritten) {
 /// Random launches on views that meet those of other launches in every way.
 TEST_P(CAPI, ATapeAgreesWithFiniteDifferences) {
   constexpr int64_t kSize = 24;
-  std::mt19937 engine(7);
+  std::mt19937 engine(7); // NOLINT(bugprone-random-generator-seed)
   auto draw = [&] {
     Numbers values(kSize);
     for (double &value : values)

@@ -43,6 +43,7 @@ static const TileKernel kKernels[] = {
 enum : uint8_t { Bump, Object };
 
 namespace {
+// NOLINTNEXTLINE(bugprone-random-generator-seed): runs should repeat.
 struct Cuda : testing::Test {
   Array makeHostArray(ElementType type, std::vector<int64_t> shape) {
     Array array = *Array::allocate(type, std::move(shape));

@@ -37,7 +37,7 @@ TEST(Layout, OwnersHoldEachElementOnce) {
 }
 
 TEST(Layout, ConversionsGoNoFartherThanTheyMust) {
-  auto plan = [](std::vector<Index> from, std::vector<Index> to) {
+  auto plan = [](const std::vector<Index> &from, const std::vector<Index> &to) {
     return planConversion(Layout({1024}, from), Layout({1024}, to));
   };
   EXPECT_EQ(plan({1, 2, 4, 8, 16, 32}, {1, 2, 4, 8, 16, 32}),

@@ -33,6 +33,8 @@ llvm::Error Options::check() const {
     return makeError("--threads must be at least 1");
   if (stages.getNumOccurrences() && (stages < 1 || !isForGPU()))
     return makeError("--stages must be at least 1, and needs a GPU");
+  if (graph && (target == Target::CPU || emits()))
+    return makeError("--graph needs a run on a GPU or in the emulator");
   if (counters && (target != Target::Emulator || emits()))
     return makeError("--counters needs a run with --target cuda-emulator");
   if (tune &&

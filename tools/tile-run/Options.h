@@ -113,6 +113,9 @@ struct Options {
                      cl::desc("Try thread counts and stages on the GPU, and "
                               "keep the fastest in the cache"),
                      ours};
+  cl::opt<bool> graph{
+      "graph", cl::desc("Record the run as a CUDA graph, and replay that"),
+      ours};
   cl::opt<bool> counters{
       "counters",
       cl::desc("Print what the emulator counts in the run, as JSON"), ours};

@@ -145,7 +145,8 @@ void printCounters(llvm::raw_ostream &os,
   llvm::json::Object all{{"sectors", counters.globalSectors},
                          {"narrow_sectors", counters.narrowSectors},
                          {"distinct_sectors", counters.distinctSectors},
-                         {"bank_conflicts", counters.bankConflicts}};
+                         {"bank_conflicts", counters.bankConflicts},
+                         {"loop_conflicts", counters.loopConflicts}};
   for (auto [name, count] : llvm::zip(kClasses, counters.instructions))
     all[name] = count;
   os << llvm::json::Value(std::move(all)) << "\n";

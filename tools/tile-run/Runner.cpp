@@ -20,6 +20,7 @@ static Error attempt(llvm::function_ref<void()> body) {
 Error Runner::open(const Options &options) {
   launch.threads = options.threads;
   arch = options.arch;
+  usesGraph = options.graph;
   if (!options.isForGPU())
     return Error::success();
   bool isChosen = arch != "native";
@@ -45,6 +46,7 @@ Error Runner::open(const Options &options) {
 Error Runner::load(std::string bytes, const std::string &name,
                    bool isGradient) {
   return attempt([&] {
+    graph.reset();
     module.emplace(std::move(bytes));
     results.clear();
     resultAddresses.clear();
@@ -63,6 +65,7 @@ Error Runner::load(std::string bytes, const std::string &name,
 }
 
 Error Runner::bind(std::vector<Array> arguments, const tilert::Grid &grid) {
+  graph.reset();
   launch.grid = grid;
   onHost = std::move(arguments);
   bound = onHost;
@@ -74,7 +77,16 @@ Error Runner::bind(std::vector<Array> arguments, const tilert::Grid &grid) {
   });
 }
 
-void Runner::invoke() { module->launch(*entry, views, launch); }
+void Runner::invoke() {
+  if (!usesGraph)
+    return module->launch(*entry, views, launch);
+  if (!graph) {
+    stream->beginCapture();
+    module->launch(*entry, views, launch);
+    graph = stream->endCapture();
+  }
+  graph->replay();
+}
 
 Error Runner::run() {
   return attempt([&] {

@@ -39,6 +39,9 @@ private:
   /// Device memory that is larger than the cache.
   std::shared_ptr<std::byte> filler;
   std::optional<tilert::Module> module;
+  bool usesGraph = false;
+  /// Of a run with the arguments that are bound.
+  std::optional<tilert::cuda::Graph> graph;
   const tilert::EntryPoint *entry = nullptr;
   tilert::LaunchOptions launch;
   std::vector<Array> onHost;

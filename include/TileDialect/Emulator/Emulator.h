@@ -49,6 +49,8 @@ typedef struct {
   /* The global sectors, with each counted once for each launch that reads it
    * and once for each that writes it: the traffic behind a perfect cache. */
   uint64_t distinctSectors;
+  /* The bank conflicts of instructions that their warp has run before. */
+  uint64_t loopConflicts;
 } TileEmulatorCounters;
 
 void tileEmulatorConfigure(const TileEmulatorSettings *settings);

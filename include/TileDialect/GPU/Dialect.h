@@ -25,6 +25,8 @@ constexpr llvm::StringLiteral kSharedBytesAttrName = "tile_gpu.shared_bytes";
 constexpr llvm::StringLiteral kTapesAttrName = "tile_gpu.tapes";
 constexpr llvm::StringLiteral kCanFailAttrName = "tile_gpu.can_fail";
 constexpr llvm::StringLiteral kTeamsAttrName = "tile_gpu.teams";
+/// Its threads, apart from those of a producer.
+constexpr llvm::StringLiteral kWorkersAttrName = "tile_gpu.workers";
 /// The number of tensor maps in its second parameter.
 constexpr llvm::StringLiteral kMapsAttrName = "tile_gpu.maps";
 

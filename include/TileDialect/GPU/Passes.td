@@ -60,7 +60,8 @@ def TileGPUPipeline : Tile_GPUPass<"tile-gpu-pipeline"> {
     Marks innermost loops that load tiles to shared memory and change no array, and
     gives each as many stages as memory allows, up to four. From sm_90 on, a kernel
     also gets a variant whose loops use TMA. Those loops may change other arrays,
-    because its launch checks that they do not overlap.
+    because its launch checks that they do not overlap. On sm_90a, a loop of
+    `wgmma` whose tiles fill most of shared memory also gets a producer.
   }];
   let options = [
     Tile_GPUArchOption,
@@ -111,12 +112,11 @@ def TileGPUMath : Tile_GPUPass<"tile-gpu-math"> {
   let summary = "Lowers the arithmetic of device code";
   let description = [{
     Computes f16 and bf16 in f32, allows fused multiply-add, and turns math
-    functions into calls to NVIDIA's libdevice. A `math.exp` of f32 that is marked
-    `fastmath<afn>` becomes the hardware's approximation.
+    functions into calls to NVIDIA's libdevice.
   }];
   let options = [
     Option<"fastMath", "fast-math", "bool", "false",
-           "Allow reassociation and multiplication by reciprocals">
+           "Allow reassociation, reciprocals and an approximate exp">
   ];
 }
 

@@ -18,6 +18,7 @@ struct Target {
 
   bool hasTMA() const { return architecture >= 90; }
   bool hasVectorAtomics() const { return architecture >= 90; }
+  bool hasMatrixStores() const { return architecture >= 90; }
   bool hasWarpGroups() const { return name == "sm_90a"; }
 
   StringRef name;

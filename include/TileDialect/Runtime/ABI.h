@@ -152,8 +152,9 @@ typedef struct {
   int64_t elementBytes;
   /* Whether rows run along the first of the two. */
   int64_t isTransposed;
-  /* The length of a row and their number. With zeros, it is an array that the
-   * kernel changes while it reads the others. */
+  /* The length of a row and their number. With a length of 0, it is an array
+   * that the kernel changes while it reads the others; the second is then 1 if
+   * its rows must be whole, aligned vectors of 16 bytes. */
   int64_t box[2];
   /* 0, 32, 64 or 128. */
   int64_t swizzleBytes;

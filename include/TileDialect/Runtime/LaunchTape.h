@@ -16,8 +16,9 @@ public:
   explicit LaunchTape(std::shared_ptr<cuda::Stream> stream = nullptr)
       : stream(std::move(stream)) {}
 
-  void launch(std::shared_ptr<const Module> module, const EntryPoint &entry,
-              std::span<const ArrayView> arguments, LaunchOptions options = {});
+  void launch(const std::shared_ptr<const Module> &module,
+              const EntryPoint &entry, std::span<const ArrayView> arguments,
+              LaunchOptions options = {});
   void backward(std::span<const Pair> seeds, std::span<const Pair> gradients);
 
 private:

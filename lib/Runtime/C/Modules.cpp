@@ -144,9 +144,11 @@ static void convertLaunch(const TileEntryPoint *handle,
            (entry.isKernel
                 ? " is a kernel, so it needs a grid of 1 to 3 extents"
                 : " is a host function; it takes no grid"));
-  for (int32_t axis = 0; axis < given.gridAxes; ++axis)
-    if ((options.grid[axis] = given.grid[axis]) < 0)
+  for (int32_t axis = 0; axis < given.gridAxes; ++axis) {
+    if (given.grid[axis] < 0)
       refuse("the grid has a negative extent");
+    options.grid[axis] = given.grid[axis];
+  }
   if (given.threads < 0)
     refuse("the number of threads is negative");
 

@@ -131,8 +131,7 @@ ContextScope::~ContextScope() {
   try {
     if (previous && previous != device.context)
       device.driver.setContext(previous);
-  } catch (
-      const Error &) { // NOLINT(bugprone-empty-catch): that context is gone.
+  } catch (const Error &) { // NOLINT(bugprone-empty-catch): it is gone.
   }
 }
 

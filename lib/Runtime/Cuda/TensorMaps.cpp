@@ -12,6 +12,16 @@ static PackedArray getArray(const TileLaunch &launch,
           use.elementBytes};
 }
 
+static bool hasWholeVectors(const PackedArray &array) {
+  int64_t steps = array.shape.back();
+  for (int64_t stride : array.strides.first(array.strides.size() - 1))
+    steps |= stride;
+  return array.strides.back() == 1 &&
+         (std::bit_cast<int64_t>(array.data) | steps * array.elementBytes) %
+                 16 ==
+             0;
+}
+
 /// Follows what cuda.h requires of cuTensorMapEncodeTiled.
 static bool encode(const Driver &driver, const PackedArray &array,
                    const TileMappedArray &use, TensorMap &map) {
@@ -48,9 +58,11 @@ std::vector<TensorMap> mapArrays(const Driver &driver, const TileLaunch &launch,
                                  std::span<const TileMappedArray> uses) {
   std::vector<TensorMap> maps;
   for (const TileMappedArray &use : uses) {
+    PackedArray array = getArray(launch, use);
+    if (use.box[0] == 0 && use.box[1] != 0 && !hasWholeVectors(array))
+      return {};
     if (use.box[0] == 0)
       continue;
-    PackedArray array = getArray(launch, use);
     for (const TileMappedArray &other : uses)
       if (other.box[0] == 0 && array.mayOverlap(getArray(launch, other)))
         return {};

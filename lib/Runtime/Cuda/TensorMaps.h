@@ -13,7 +13,7 @@ struct alignas(128) TensorMap {
 };
 
 /// One for each array that is read. None if TMA cannot address one of them, or
-/// if one may overlap an array that is written.
+/// if an array that is written is misaligned or may overlap one.
 std::vector<TensorMap> mapArrays(const Driver &driver, const TileLaunch &launch,
                                  std::span<const TileMappedArray> uses);
 
