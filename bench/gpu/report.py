@@ -34,6 +34,8 @@ class Kernel:
     # The opcodes of the main loop, and of a producer's.
     loop: list[str]
     producer: list[str]
+    # The length of a loop inside the main one.
+    inner: int
     threads: int = 0
     shared_bytes: int = 0
     teams: int = 1
@@ -45,6 +47,11 @@ class Kernel:
         by_memory = (228 << 10) // (self.teams * self.shared_bytes + 1024)
         return min(by_registers, by_memory, 32, 64 // warps) * warps / 64
 
+    def compare(self, rival: "Kernel") -> float:
+        """For one trip, in which an inner loop repeats until it has done the rival's products."""
+        repeats = rival.loop.count("FFMA") / self.loop.count("FFMA") if self.inner else 1
+        return (len(self.loop) + (repeats - 1) * self.inner) / len(rival.loop)
+
     def describe_loop(self) -> str:
         counts = Counter(
             next((name for name, form in CLASSES.items() if re.match(form, opcode)), "other")
@@ -53,6 +60,7 @@ class Kernel:
         mix = ", ".join(f"{counts[name]} {name}" for name in [*CLASSES, "other"] if counts[name])
         special = sorted({"HGMMA", "HMMA", "UTMALDG", "LDGSTS"} & set(self.loop))
         text = f"loop of {len(self.loop)} ({mix}) {' '.join(special)}" if self.loop else ""
+        text += f"; inner loop of {self.inner}" * bool(self.inner)
         return text + f"; producer's of {len(self.producer)} UTMALDG" * bool(self.producer)
 
     def __str__(self) -> str:
@@ -90,7 +98,9 @@ def assemble(ptx: Path) -> list[Kernel]:
         main = next((loop for loop in loops if PRODUCTS & set(loop)), [])
         producer = next((loop for loop in loops if not PRODUCTS & set(loop)), [])
         producer *= "USETMAXREG" in code
-        kernels.append(Kernel(name, int(registers), int(spilled), is_serialised, main, producer))
+        inner = [len(loop) for loop in loops if loop.count("FFMA") == main.count("FFMA") > 0][1:]
+        numbers = int(registers), int(spilled), is_serialised
+        kernels.append(Kernel(name, *numbers, main, producer, min(inner, default=0)))
     return kernels
 
 
@@ -131,7 +141,7 @@ def report(row: Row, folder: Path) -> None:
                 re.sub(r"\.version \S+", ".version 8.8", compiled.asm["ptx"])
             )
             (rival,) = assemble(folder / "rival.ptx")
-            rival.name = f"  Triton, {len(kernel.loop) / len(rival.loop):.2f} times"
+            rival.name = f"  Triton (ours: {kernel.compare(rival):.2f})"
             rival.threads = 32 * compiled.metadata.num_warps
             rival.shared_bytes = compiled.metadata.shared
             print(f"  {rival}", flush=True)

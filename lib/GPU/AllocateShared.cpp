@@ -69,7 +69,7 @@ static LogicalResult allocate(gpu::GPUFuncOp function, const Target &target) {
   Builder builder(function);
   if (total > kMostTeamBytes)
     function->setAttr(kTeamsAttrName, builder.getI64IntegerAttr(1));
-  else
+  else if (getNumber(function, kTeamsAttrName) > 1)
     total = llvm::alignTo(total, kBufferAlignment);
   function->setAttr(kSharedBytesAttrName, builder.getI64IntegerAttr(total));
   return success();

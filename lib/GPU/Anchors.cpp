@@ -55,16 +55,19 @@ Layout getBlockedLayout(Type tile, int64_t axis, int64_t threads) {
   return layout;
 }
 
-bool isCoalesced(const Layout &layout, Type element, int64_t axis) {
+bool isCoalesced(const Layout &layout, Type element, int64_t axis,
+                 bool isAtomic) {
   constexpr int64_t kSectorBytes = 32;
   constexpr int64_t kLineBytes = 128;
   if (axis < 0)
     return true;
   int64_t bytes = getByteSize(element);
   int64_t run = layout.countNeighbours(axis, kVectorBytes / bytes);
-  // For a large tile, short vectors are worth a trip through shared memory.
+  // For a large tile, and sooner for atomics, short vectors are worth a trip
+  // through shared memory.
   bool needsLines = run * bytes < kVectorBytes &&
-                    (layout.getAllBits() + 1) * bytes >= 16 << 10;
+                    (layout.getAllBits() + 1) * bytes >= (isAtomic ? 4 : 16)
+                                                             << 10;
   while (run < layout.getShape()[axis] &&
          llvm::is_contained(ArrayRef(layout.threads).take_front(kLaneBits),
                             layout.place(axis, run)))

@@ -12,8 +12,10 @@ int64_t getContiguousAxis(Value array, Type tile);
 
 /// Each thread has one vector along `axis`, and its neighbour the next.
 Layout getBlockedLayout(Type tile, int64_t axis, int64_t threads);
-/// Whether each access of a warp along `axis` uses whole sectors of memory.
-bool isCoalesced(const Layout &layout, Type element, int64_t axis);
+/// Whether each access of a warp along `axis` uses whole sectors of memory, or
+/// whole lines where that matters.
+bool isCoalesced(const Layout &layout, Type element, int64_t axis,
+                 bool isAtomic);
 
 /// Thread t runs the lanes t, t + threads, ..., and has their whole vectors.
 Layout getLaneLayout(ArrayRef<int64_t> shape, int64_t threads);

@@ -235,7 +235,8 @@ private:
       Layout layout = getLayout(tile.getType());
       int64_t axis = getContiguousAxis(array, tile.getType());
       if (layout.getReplicaBits() != 0 ||
-          isCoalesced(layout, getElementTypeOrSelf(tile), axis))
+          isCoalesced(layout, getElementTypeOrSelf(tile), axis,
+                      isa<AtomicAddOp>(op)))
         return;
       Layout blocked = getBlockedLayout(tile.getType(), axis, threads);
       return isa<LoadOp>(op) ? produce(tile, blocked)

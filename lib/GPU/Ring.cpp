@@ -141,6 +141,7 @@ void Ring::await(const Turn &turn) {
 }
 
 void Ring::release(const Expr &slot, const Expr &condition) {
+  e.announce(AccessKind::Reads, barriers);
   NVVM::SyncWarpOp::create(e, e.get(-1, e.getI32Type()));
   e.run("@$1 mbarrier.arrive.shared.b64 _, [$0];",
         {getBarrier(slot + stages),

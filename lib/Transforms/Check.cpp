@@ -131,6 +131,10 @@ static StringRef findUnsupportedForm(Operation *op,
 }
 
 static LogicalResult checkOp(Operation *op, SymbolTableCollection &symbols) {
+  for (NamedAttribute attribute : op->getDiscardableAttrs())
+    if (attribute.getName().strref().starts_with("tile_gpu."))
+      return op->emitError("only the GPU back end may set '")
+             << attribute.getName().strref() << "'";
   SmallVector<Type> types(op->getResultTypes());
   for (Region &region : op->getRegions())
     for (Block &block : region)

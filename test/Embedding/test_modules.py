@@ -100,3 +100,15 @@ def test_modules_of_version_1(name, target):
     if target != "cpu":
         placed[3].download(dx)
     assert_close(dx, np.cos(x) * np.cos(np.sin(x)), 16, scale=1)
+
+
+@pytest.mark.skipif(not ON_X86, reason="its host code is for x86-64")
+def test_a_module_of_version_1_with_tensor_maps():
+    """It was made from Saved/mapped.mlir, and must never be made again."""
+    x = np.random.default_rng(0).integers(-4, 5, (16, 32)).astype(np.float32)
+    np.save("x.npy", x)
+    arguments = "--arg=x.npy", "--arg=16x32xf32=0", "--arg=32", "--grid=1", "--save=1=y.npy"
+    target = "--target=cuda-emulator", "--arch=sm_90a", "--counters"
+    done = tile_run(SAVED / "version1-sm_90a.tile", *arguments, *target)
+    assert '"bulk_copies":2,' in done.stdout, done.stderr
+    assert np.array_equal(np.load("y.npy"), np.hstack([a @ a for a in np.hsplit(x, 2)]))

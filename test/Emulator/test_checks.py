@@ -239,7 +239,7 @@ def test_fresh_memory_is_poisoned(gpu):
     [
         ("nanosleep.u32 5;", "line 19: unknown instruction nanosleep.u32"),
         ("add.sat.s32 %r0, %t, %t;", "unknown instruction add.sat.s32"),
-        ("bar.sync 1, 64;", "unknown instruction bar.sync with 2 operands"),
+        ("bar.sync 1, 64, 2;", "unknown instruction bar.sync with 3 operands"),
         ("add.s32 %r16, %t, %t;", "'%r16' is not a register"),
         ("mov.u32 %r0, %clock;", "'%clock' is not a register"),
         ("bra NOWHERE;", "there is no label"),
@@ -311,3 +311,20 @@ def test_counters(gpu, width, stride, sectors, conflicts):
     counters = gpu.take_counters()
     assert (counters["sectors"], counters["conflicts"]) == (sectors, conflicts)
     assert (counters["global"], counters["shared"], counters["control"]) == (1, 1, 1)
+
+
+def test_counters_of_traffic_and_of_loops(gpu):
+    """Three trips read the same four sectors, and conflict once each."""
+    body = """mad.lo.u32 %r0, %t, 8, %s;
+              mov.u32 %r2, 0;
+              again:
+              ld.global.b32 %r1, [%xt];
+              ld.shared.b32 %r1, [%r0];
+              add.u32 %r2, %r2, 1;
+              setp.lt.u32 %p0, %r2, 3;
+              @%p0 bra again;
+              st.global.b32 [%xt], %r2;"""
+    gpu.run(kernel(body), X, ZEROS)
+    counters = gpu.take_counters()
+    names = "sectors", "narrow", "distinct", "conflicts", "loop"
+    assert [counters[name] for name in names] == [16, 16, 8, 3, 2]

@@ -5,6 +5,7 @@ Small whole numbers make every sum exact. On a real GPU, each test runs for that
 
 import json
 import os
+import re
 import shutil
 
 import harness
@@ -87,12 +88,30 @@ def test_warp_groups_share_rows_and_then_columns(threads, seed):
     multiply("sm_90a", (136, 136, 104), (128, 128, 32), "f16", options=options, uses=["wgmma"])
 
 
+TOPS = """tile.matmul %a, %b : tensor<128x128xf16>, tensor<128x128xf16> -> tensor<128x128xf16>
+    %tops = tile.reduce max %next axes [0] : tensor<128x128xf16> -> tensor<1x128xf16>
+    %all = tile.broadcast %tops : tensor<1x128xf16> -> tensor<128x128xf16>
+    %more = arith.addf %acc, %all : tensor<128x128xf16>
+    scf.yield %more"""
+
+
+def deep_matmul():
+    program = example("matmul").replace("f32", "f16").replace("constant 32", "constant 128")
+    return program.replace("x32x", "x128x").replace("<32x", "<128x")
+
+
+def test_a_producer_beside_a_loop_with_barriers():
+    a, b, c = whole((128, 512), "f16"), whole((512, 72), "f16", 1), whole((128, 72), "f16", 2)
+    program = re.sub(r"tile.matmul.*\n.*scf.yield %next", TOPS, deep_matmul())
+    actual = run_on("sm_90a", program, a, b, c, uses=["setmaxnreg"], tma=True)[2]
+    parts = zip(np.hsplit(wide(a), 4), np.vsplit(wide(b), 4), strict=True)
+    assert_same(actual, np.broadcast_to(sum((x @ y).max(axis=0) for x, y in parts), c.shape))
+
+
 @pytest.mark.parametrize("k", [0, 8, 128, 392, 904])
 def test_a_producer_feeds_two_warp_groups(k):
     a, b, c = whole((136, k), "f16"), whole((k, 72), "f16", 1), whole((136, 72), "f16", 2)
-    program = example("matmul").replace("f32", "f16").replace("constant 32", "constant 128")
-    program = program.replace("x32x", "x128x").replace("<32x", "<128x")
-    actual = run_on("sm_90a", program, a, b, c, uses=["setmaxnreg", "stmatrix"], tma=k > 0)[2]
+    actual = run_on("sm_90a", deep_matmul(), a, b, c, uses=["setmaxnreg", "stmatrix"], tma=k > 0)[2]
     assert_same(actual, wide(a) @ wide(b))
 
 

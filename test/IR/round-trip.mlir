@@ -33,6 +33,8 @@ tile.kernel @k(%x: memref<?x?xi8>, %p: i8) attributes {threads = 64} {
   %f = tile.fft inverse %z axis 0 : !z
   // CHECK: tile.matmul unsigned tf32 %[[T]], %[[Z]], %[[Z]] : tensor<4x4xi8>, {{.*}} -> tensor<4x4xcomplex<f32>>
   %m = tile.matmul unsigned tf32 %t, %z, %z : !t, !z -> !z
+  // CHECK: = tile.matmul tf32x3 %[[Z]], %[[Z]] :
+  %m3 = tile.matmul tf32x3 %z, %z : !z, !z -> !z
   // CHECK: tile.map (%[[E:.*]] = %[[S]]) : tensor<2xi8> -> tensor<2xi8>, tensor<2xindex> {
   // CHECK-NEXT: tile.yield %[[E]], %[[I]] : i8, index
   %e:2 = tile.map (%a = %s) : tensor<2xi8> -> tensor<2xi8>, tensor<2xindex> {

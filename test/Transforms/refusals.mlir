@@ -185,3 +185,10 @@ func.func @f() {
   tile.simt 2 %lane () : () -> () { tile.yield }
   return
 }
+
+// -----
+tile.kernel @k() {
+  // expected-error @+1 {{only the GPU back end may set 'tile_gpu.stages'}}
+  %i = tile.block_id 0 {tile_gpu.stages = 3}
+  tile.return
+}

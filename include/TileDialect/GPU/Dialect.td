@@ -52,10 +52,10 @@ def TileGPU_Buffer : Type<
 def TileGPU_BufferOp : Op<TileGPU_Dialect, "buffer"> {
   let summary = "Shared memory that lasts until its last `tile_gpu.access`";
   let arguments = (ins ConfinedAttr<I64Attr, [IntPositive]>:$bytes,
-                       ConfinedAttr<I64Attr, [IntPowerOf2]>:$alignment,
+                       DefaultValuedAttr<ConfinedAttr<I64Attr, [IntPowerOf2]>, "128">:$alignment,
                        OptionalAttr<I64Attr>:$offset);
   let results = (outs Res<TileGPU_Buffer, "", [MemAlloc]>:$result);
-  let assemblyFormat = "$bytes `align` $alignment (`at` $offset^)? attr-dict";
+  let assemblyFormat = "$bytes (`align` $alignment^)? (`at` $offset^)? attr-dict";
 }
 
 def TileGPU_AccessKind : I32EnumAttr<"AccessKind", "what threads do to memory", [
