@@ -7,7 +7,7 @@ import sys
 import numpy as np
 
 from bench.case import Array
-from bench.workloads.mlp import get_loss
+from bench.network import get_loss
 from examples.mlp.train import SIDE, Network, load_picture, make_batches, make_parameters
 
 STEPS = 20000

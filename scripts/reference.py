@@ -27,7 +27,8 @@ def make_pages(generated: Path) -> dict[str, str]:
     passes = (
         "# Passes\n\nEach pass runs alone in `tile-opt`. [The architecture](architecture.md) gives"
         " their order.\n`--tile-to-llvm` runs those for a CPU, and takes the options `arch` and"
-        " `fast-math`. `--tile-to-nvvm`\nruns those for [a GPU](gpu.md), and also takes `threads` and `stages`."
+        " `fast-math`. `--tile-to-nvvm`\nruns those for [a GPU](gpu.md), and also takes"
+        " `threads` and `stages`."
     )
     for group, title in PASS_GROUPS.items():
         passes += f"\n\n## {title}\n\n{read(generated / group / 'Passes.md')}"

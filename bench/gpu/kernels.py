@@ -1,6 +1,6 @@
 """Triton's kernels for the same tiles as ours. Like ours, they load by TMA and allow any size."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 import triton
@@ -10,7 +10,7 @@ from triton.compiler import ASTSource
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 # The type of any parameter of a kernel.
-Value = tl.tensor
+Value: TypeAlias = tl.tensor
 OPTIONS = {"num_warps": 8, "num_stages": 3}
 
 

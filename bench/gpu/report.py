@@ -131,7 +131,8 @@ def report(row: Row, folder: Path) -> None:
         f", {1 - counts['narrow_sectors'] / counts['sectors']:.1%} of sectors by 16 bytes or TMA"
     )
     if row.is_memory_bound:
-        line += f", {32 * counts['distinct_sectors'] / trial.count_least_bytes():.2f} of the least traffic"
+        share = 32 * counts["distinct_sectors"] / trial.count_least_bytes()
+        line += f", {share:.2f} of the least traffic"
     print(line)
     for kernel in inspect_ours(trial):
         print(f"  {kernel}")

@@ -109,14 +109,15 @@ def transforms(small: bool) -> Iterator[Row]:
     for length in (128, 256, 512, 1024, 2048, 4096):
         # A block takes at least 512 points.
         rows = max(512 // length, 1)
-        scale = f"%rows = arith.constant {rows} : index\n  "
+        index = " : index\n  "
+        scale = f"%n = arith.constant {rows}{index}"
         changes = {
             "tensor<512": f"tensor<{rows}x{length}",
             "512": str(length),
             "f64": "f32",
-            "%i = tile.block_id 0": f"%b = tile.block_id 0\n  {scale}%i = arith.muli %b, %rows : index",
-            "tile.launch @transform[%count]": f"{scale}%blocks = arith.ceildivsi %count, %rows : index\n"
-            "  tile.launch @transform[%blocks]",
+            "%i = tile.block_id 0": f"%b = tile.block_id 0\n  {scale}%i = arith.muli %b, %n{index}",
+            "tile.launch": f"{scale}%blocks = arith.ceildivsi %count, %n{index}tile.launch",
+            "[%count]": "[%blocks]",
         }
         program, shapes = example("fft", changes), ((points // length, length),)
         peers = {"cuFFT": torch.fft.fft}

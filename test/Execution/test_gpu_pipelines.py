@@ -131,6 +131,7 @@ def test_bands_visit_each_block_once(rows):
 
 WALK = """
 !x = memref<?x?xf32, strided<[?, ?], offset: ?>>
+!part = memref<16x48xf32, strided<[?, ?], offset: ?>>
 !t = tensor<16x16xf32>
 tile.kernel @walk(%x: !x, %y: !x, %row: index, %steps: index) {
   %c0 = arith.constant 0 : index
@@ -152,8 +153,8 @@ tile.kernel @walk(%x: !x, %y: !x, %row: index, %steps: index) {
 func.func @main(%x: !x, %y: !x, %row: index, %first: index, %step: index, %overlaps: i1) {
   %c1 = arith.constant 1 : index
   %c5 = arith.constant 5 : index
-  %part = memref.subview %x[0, %first] [16, 48] [1, %step] : !x to memref<16x48xf32, strided<[?, ?], offset: ?>>
-  %source = memref.cast %part : memref<16x48xf32, strided<[?, ?], offset: ?>> to !x
+  %part = memref.subview %x[0, %first] [16, 48] [1, %step] : !x to !part
+  %source = memref.cast %part : !part to !x
   %target = arith.select %overlaps, %x, %y : !x
   tile.launch @walk[%c1](%source, %target, %row, %c5) : !x, !x, index, index
   return
