@@ -35,6 +35,9 @@ def measure(row: Row, folder: Path, dry: bool) -> dict[str, Any]:
     else:
         times["tile"] = trial.run("--target=cuda", "--bench")["median_ms"] / row.steps
     for name, peer in row.peers.items():
+        # Triton's interpreter has no bf16.
+        if dry and name == "Triton" and row.dtype == torch.bfloat16:
+            continue
         try:
             step = trial.make_step(peer, trial.inputs)
             trial.check(step())
