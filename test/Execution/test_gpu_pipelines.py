@@ -48,7 +48,12 @@ def run_on(arch, program, *arguments, options=(), uses=(), tma=None):
     done, arrays = attempt(program, *arguments, options=[*options, "--counters"])
     assert done.returncode == 0, done.stderr
     assert tma in (None, json.loads(done.stdout)["bulk_copies"] > 0)
-    ptx = attempt(program, options=[*options, "--emit=ptx"])[0].stdout if uses else ""
+    # Naming a target leaves out any --threads of the whole suite, which may rule those words out.
+    ptx = (
+        attempt(program, options=[*options, "--target=cuda", "--emit=ptx"])[0].stdout
+        if uses
+        else ""
+    )
     assert all(word in ptx for word in uses), uses
     return arrays
 
