@@ -77,8 +77,8 @@ static Lines readRegisters(Warp &warp, const std::vector<Slot> &slots,
 
 static void decodeMultiply(Decoder &d) {
   int columns = 8;
-  while (!d.take("m64n" + std::to_string(columns) + "k16"))
-    if ((columns += 8) > 256)
+  for (; !d.take("m64n" + std::to_string(columns) + "k16"); columns += 8)
+    if (columns == 256)
       d.reject();
   d.requireOneOf({"f32"});
   Type left = d.takeType();

@@ -49,11 +49,8 @@ def run_on(arch, program, *arguments, options=(), uses=(), tma=None):
     assert done.returncode == 0, done.stderr
     assert tma in (None, json.loads(done.stdout)["bulk_copies"] > 0)
     # Naming a target leaves out any --threads of the whole suite, which may rule those words out.
-    ptx = (
-        attempt(program, options=[*options, "--target=cuda", "--emit=ptx"])[0].stdout
-        if uses
-        else ""
-    )
+    emit = [o for o in options if "seed" not in o] + ["--target=cuda", "--emit=ptx"]
+    ptx = attempt(program, options=emit)[0].stdout if uses else ""
     assert all(word in ptx for word in uses), uses
     return arrays
 
