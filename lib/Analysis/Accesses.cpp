@@ -139,10 +139,15 @@ void Accesses::record(Operation *op, Summaries &summaries) {
   }
   unsigned effects =
       llvm::TypeSwitch<Operation *, unsigned>(op)
-          .Case<LoadOp, memref::LoadOp>([](auto) { return Access::Reads; })
+          .Case<LoadOp, GatherOp, memref::LoadOp>([](auto) { return Access::Reads; })
           .Case<StoreOp, FillOp, memref::StoreOp>(
               [](auto) { return Access::Writes; })
           .Case([](AtomicAddOp) { return Access::Adds; })
+          .Case([&](ScatterOp scatter) -> unsigned {
+            if (!scatter.getKind())
+              return Access::Writes;
+            return isArraySum(op) ? unsigned{Access::Adds} : kAll;
+          })
           .Case([&](memref::AtomicRMWOp atomic) -> unsigned {
             return onlyAdds(atomic) ? unsigned{Access::Adds} : kAll;
           })

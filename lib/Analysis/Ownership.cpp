@@ -115,7 +115,7 @@ static std::optional<SmallVector<Footprint>> findFootprints(Value array) {
   auto place = [&](ValueRange offsets, Value value) {
     SmallVector<int64_t> extents(offsets.size(), 1);
     if (value && isTile(value))
-      llvm::copy(llvm::reverse(getShapeOf(value)), extents.rbegin());
+      llvm::copy(llvm::reverse(getShapeOf(value).take_back(extents.size())), extents.rbegin());
     footprints.push_back({getAsOpFoldResult(offsets), extents});
     return true;
   };
@@ -128,6 +128,15 @@ static std::optional<SmallVector<Footprint>> findFootprints(Value array) {
                 [&](auto op) { return place(op.getOffsets(), op.getValue()); })
             .Case<memref::LoadOp, memref::StoreOp, memref::AtomicRMWOp>(
                 [&](auto op) { return place(op.getIndices(), {}); })
+            .Case<GatherOp, ScatterOp, AtomicOp>([&](Operation *op) {
+              IndexedAccess access = *IndexedAccess::match(op);
+              place(access.indices,
+                    access.value ? access.value : op->getResult(0));
+              for (auto [index, extent] :
+                   llvm::zip(access.indices, footprints.back().extents))
+                extent = isTile(index) ? 0 : extent;
+              return true;
+            })
             .Case([&](memref::SubViewOp view) {
               footprints.push_back({view.getMixedOffsets(), {}});
               for (auto [size, stride] :
@@ -179,9 +188,11 @@ static bool separates(ArrayRef<Footprint> footprints,
     int64_t end = INT64_MIN;
     std::optional<LinearIndex> shared;
     for (const Footprint &footprint : footprints) {
-      LinearIndex offset(footprint.offsets[axis]);
       int64_t extent = footprint.extents[axis];
-      if (extent <= 0 || !isModest(extent) || !isModest(offset.constant))
+      if (extent <= 0 || !isModest(extent))
+        return false;
+      LinearIndex offset(footprint.offsets[axis]);
+      if (!isModest(offset.constant))
         return false;
       int64_t factor = offset.take(isVariable);
       int64_t low = offset.constant;

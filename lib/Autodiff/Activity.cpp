@@ -19,7 +19,7 @@ FunctionOpInterface getCustomAdjoint(Operation *op) {
 
 /// Whether the results are constant wherever they have a derivative.
 static bool stopsGradients(Operation *op) {
-  return isa<StopGradientOp, EmptyLikeOp, arith::FPToSIOp, arith::FPToUIOp,
+  return isa<StopGradientOp, EmptyLikeOp, RandomOp, arith::FPToSIOp, arith::FPToUIOp,
              math::CeilOp, math::FloorOp, math::RoundOp, math::RoundEvenOp,
              math::TruncOp>(op);
 }
@@ -71,6 +71,8 @@ private:
           pass(from.get(), to);
         }))
       return;
+    if (auto through = dyn_cast<StraightThroughOp>(op))
+      return link(through.getProxy(), through);
     if (isa<LaunchOp>(op) && !getCustomAdjoint(op)) {
       auto [kernel, arguments] = getCallee(op);
       for (auto [from, to] : llvm::zip(arguments, kernel.getArguments()))

@@ -1,5 +1,7 @@
 tile_library(TileAutodiff
   Activity.cpp
+  AlgebraRules.cpp
+  Atomics.cpp
   Bind.cpp
   CustomAdjoints.cpp
   DeadCode.cpp
@@ -8,6 +10,7 @@ tile_library(TileAutodiff
   GradientEntry.cpp
   Host.cpp
   HostArrays.cpp
+  IndexedRules.cpp
   Isolate.cpp
   Launches.cpp
   MemoryRules.cpp

@@ -22,6 +22,8 @@ void markNeeded(Operation *op) {
   op->setAttr(kNeeded, UnitAttr::get(op->getContext()));
 }
 
+bool isNeeded(Operation *op) { return op->hasAttr(kNeeded); }
+
 void markPair(Operation *push, Operation *pop, int64_t slot) {
   for (Operation *op : {push, pop})
     op->setAttr(kSlot, Builder(op).getI64IntegerAttr(slot));
@@ -56,12 +58,11 @@ public:
     mark(function->getRegion(0).front().getTerminator());
     function->walk([&](Operation *op) {
       // What a scalar region holds is pure, and cannot fail.
-      if (op->getParentOfType<MapOp>() || op->getParentOfType<ReduceOp>() ||
-          isa<MapOp>(op))
+      if (isInPureRegion(op) || isa<MapOp>(op))
         return;
       bool changes =
           llvm::any_of(accesses.by(op), std::mem_fn(&Access::changes));
-      if (op == root || op->hasAttr(kNeeded) ||
+      if (op == root || isNeeded(op) ||
           (isForward(op) ? keepsForward : changes) ||
           (isHost && isa<memref::DeallocOp, AssertDisjointOp>(op)) ||
           (isHost && isForward(op) && isa<cf::AssertOp>(op)))

@@ -12,6 +12,7 @@ void markForward(Operation *op);
 bool isForward(Operation *op);
 /// For a check that must stay, whatever else does.
 void markNeeded(Operation *op);
+bool isNeeded(Operation *op);
 /// A push is needed only if its pop is.
 void markPair(Operation *push, Operation *pop, int64_t slot);
 void removeMarks(Operation *root);

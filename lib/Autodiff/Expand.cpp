@@ -2,6 +2,7 @@
 
 #include "HostArrays.h"
 #include "Prepare.h"
+#include "TileDialect/Transforms/Steps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 namespace mlir::tile {
@@ -27,51 +28,6 @@ static void convertLoopingMap(MapOp map) {
   for (auto [result, flat] : llvm::zip(map.getResults(), simt.getResults()))
     result.replaceAllUsesWith(ReshapeOp::create(e, result.getType(), flat));
   map.erase();
-}
-
-/// Combines halves until one element is left. Unlike a quotient, that gives the
-/// derivative of a product even where a factor is zero.
-static void expandToTree(ReduceOp op) {
-  Emitter e(op);
-  Type element = op.getType().getElementType();
-  auto combine = [&](Value a, Value b) {
-    auto map = MapOp::create(
-        e, a.getType(), ValueRange{a, b},
-        [&](OpBuilder &, Location, ValueRange x) {
-          if (op.getKind())
-            return Values{*(e(x[0]) * e(x[1]))};
-          Block &body = op.getCombiner().front();
-          IRMapping mapping;
-          mapping.map(body.getArguments(), x);
-          for (Operation &inner : body.without_terminator())
-            e.clone(inner, mapping);
-          return Values{mapping.lookupOrDefault(body.back().getOperand(0))};
-        });
-    return map.getResult(0);
-  };
-  Value tile = convertElements(
-      e, op.getSource(), op.getKind() ? getCotangentType(element) : element);
-  for (int64_t axis : op.getAxes()) {
-    auto cut = [&](int64_t first, int64_t count) -> Value {
-      SmallVector<int64_t> shape(getShapeOf(tile));
-      Values offsets(shape.size(), e.toIndex(0));
-      shape[axis] = count;
-      offsets[axis] = e.toIndex(first);
-      return SliceOp::create(e, cast<ShapedType>(tile.getType()).clone(shape),
-                             tile, offsets, Value());
-    };
-    Values odd;
-    for (int64_t extent = getShapeOf(tile)[axis]; extent > 1; extent /= 2) {
-      if (extent % 2 != 0)
-        odd.push_back(cut(extent - 1, 1));
-      Value low = cut(0, extent / 2);
-      tile = combine(low, cut(extent / 2, extent / 2));
-    }
-    for (Value rest : odd)
-      tile = combine(tile, rest);
-  }
-  op.replaceAllUsesWith(convertElements(e, tile, element));
-  op.erase();
 }
 
 /// As launches, they get the derivatives of load, broadcast and store.
@@ -107,10 +63,13 @@ void expandForRules(Operation *function, ValueRange sources, ValueRange sinks,
       ops.push_back(op);
   });
   for (Operation *op : ops)
-    if (auto reduce = dyn_cast<ReduceOp>(op))
-      expandToTree(reduce);
-    else
+    if (auto reduce = dyn_cast<ReduceOp>(op)) {
+      Emitter e(op);
+      op->replaceAllUsesWith(expandToTree(e, reduce));
+      op->erase();
+    } else {
       expandToLaunch(op, activity.accesses, symbols);
+    }
   if (!isa<KernelOp>(function))
     return;
   Activity expanded(function, sources, sinks);

@@ -154,6 +154,8 @@ FailureOr<Values> differentiateHost(func::FuncOp host, VjpOperands &operands,
         sinks.push_back(pair.primal);
     return sinks;
   };
+  if (failed(rewriteAtomics(host, sources, getSinks(), symbols)))
+    return failure();
   expandForRules(host, sources, getSinks(), symbols);
   Twins twins(host);
   Activity activity(host, sources, getSinks());

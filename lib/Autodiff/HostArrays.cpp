@@ -44,10 +44,16 @@ void DisjointArrays::emit(Emitter &e) const {
     AssertDisjointOp::create(e, written, arrays, e.getArrayAttr(names));
 }
 
-void launchAssignment(Emitter &host, Value source, Value target,
-                      SymbolTable &symbols) {
+void launchMap(Emitter &host, ValueRange sources, Value target,
+               SymbolTable &symbols,
+               function_ref<Value(Emitter &, ValueRange)> compute) {
+  // An array that is passed twice would count as overlapping.
+  SetVector<Value> distinct(sources.begin(), sources.end());
+  distinct.insert(target);
+  size_t written = llvm::find(distinct, target) - distinct.begin();
+  Values arguments(distinct.getArrayRef());
+
   // Contiguous arrays fill whole tiles, however short their rows.
-  Values arguments{source, target};
   auto isContiguous = [](Value v) {
     return !isArray(v) ||
            cast<MemRefType>(v.getType()).getLayout().isIdentity();
@@ -60,12 +66,12 @@ void launchAssignment(Emitter &host, Value source, Value target,
               llvm::to_vector<2>(llvm::seq(std::ssize(getShapeOf(array))))));
 
   // The grid covers up to three axes, from the last, and loops any others.
-  int64_t rank = std::ssize(getShapeOf(arguments[1]));
+  int64_t rank = std::ssize(getShapeOf(arguments[written]));
   int64_t width = rank == 1 ? 1024 : 256;
   Values grid;
   for (int64_t axis = rank - 1; axis >= std::max<int64_t>(rank - 3, 0);
        --axis) {
-    Expr size = getSize(host, arguments[1], axis);
+    Expr size = getSize(host, arguments[written], axis);
     grid.push_back(*(grid.empty() ? (size + (width - 1)) / width : size));
   }
   if (rank == 0)
@@ -81,8 +87,7 @@ void launchAssignment(Emitter &host, Value source, Value target,
   LaunchOp::create(host, kernel.getName(), grid, arguments);
 
   Emitter e(host.getLoc(), kernel.addEntryBlock());
-  Value from = kernel.getArgument(0);
-  Value to = kernel.getArgument(1);
+  Value to = kernel.getArgument(written);
   Values offsets(rank);
   for (int64_t i = 0; i < std::min<int64_t>(rank, 3); ++i)
     offsets[rank - 1 - i] = *(e.make<BlockIdOp>(i) * (i == 0 ? width : 1));
@@ -93,16 +98,25 @@ void launchAssignment(Emitter &host, Value source, Value target,
                       offsets[axis] = *i;
                       self(self, axis + 1);
                     });
-    auto type = RankedTensorType::get(SmallVector<int64_t>(rank != 0, width),
-                                      getElementTypeOrSelf(from));
-    Value tile = isArray(from)
-                     ? Value(LoadOp::create(e, type, from, offsets, Value()))
-                     : BroadcastOp::create(e, type, from);
-    StoreOp::create(e, convertElements(e, tile, getElementTypeOrSelf(to)), to,
-                    offsets);
+    Values tiles;
+    for (Value from : kernel.getArguments().take_front(sources.size())) {
+      auto type = RankedTensorType::get(Shape(rank != 0, width),
+                                        getElementTypeOrSelf(from));
+      tiles.push_back(
+          isArray(from) ? Value(LoadOp::create(e, type, from, offsets, Value()))
+                        : BroadcastOp::create(e, type, from));
+    }
+    StoreOp::create(e, compute(e, tiles), to, offsets);
   };
   emit(emit, 0);
   ReturnOp::create(e);
+}
+
+void launchAssignment(Emitter &host, Value source, Value target,
+                      SymbolTable &symbols) {
+  launchMap(host, source, target, symbols, [&](Emitter &e, ValueRange tiles) {
+    return convertElements(e, tiles[0], getElementTypeOrSelf(target));
+  });
 }
 
 } // namespace mlir::tile

@@ -29,6 +29,12 @@ private:
   size_t written = 0;
 };
 
+/// Sets `target` to what `compute` makes of tiles of `sources`, which are
+/// scalars, or arrays of its shape.
+void launchMap(Emitter &e, ValueRange sources, Value target,
+               SymbolTable &symbols,
+               function_ref<Value(Emitter &, ValueRange tiles)> compute);
+
 /// Sets `target` from a scalar, or from an array of its shape that it does not
 /// overlap, converting the elements. It launches a kernel made for the purpose.
 void launchAssignment(Emitter &e, Value source, Value target,

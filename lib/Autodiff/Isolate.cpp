@@ -29,8 +29,11 @@ static LogicalResult simplify(FunctionOpInterface function) {
     return op->emitError("cannot differentiate code that uses the tape, as the "
                          "reverse pass of this op does");
   });
-  return failure(walk.wasInterrupted() || failed(checkPlaces(function)) ||
-                 failed(normalizeControlFlow(function)));
+  if (walk.wasInterrupted() || failed(checkPlaces(function)) ||
+      failed(normalizeControlFlow(function)))
+    return failure();
+  expandComposites(function, ExpandFor::Gradients);
+  return success();
 }
 
 static LogicalResult isolate(LaunchOp launch, SymbolTable &symbols) {

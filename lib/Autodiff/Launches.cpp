@@ -67,14 +67,15 @@ static LogicalResult differentiate(KernelOp kernel, ValueRange grid,
   return success();
 }
 
-/// The blocks of a second launch would get other old values.
-static LogicalResult checkRepeatable(KernelOp adjoint) {
-  WalkResult walk = adjoint.walk([](memref::AtomicRMWOp op) -> WalkResult {
-    if (op->use_empty() || !isForward(op))
+LogicalResult checkRepeatable(KernelOp kernel) {
+  WalkResult walk = kernel.walk([](Operation *op) -> WalkResult {
+    if (!isa<memref::AtomicRMWOp, AtomicOp>(op) || op->use_empty() ||
+        !isForward(op) || isNeeded(op))
       return WalkResult::advance();
-    return op.emitError("cannot differentiate 'memref.atomic_rmw': the reverse "
-                        "pass needs its old value, which differs from run to "
-                        "run; store that in an earlier launch");
+    return op->emitError("cannot differentiate '")
+           << op->getName()
+           << "': the reverse pass needs its old value, which differs from run "
+              "to run; store that in an earlier launch";
   });
   return failure(walk.wasInterrupted());
 }

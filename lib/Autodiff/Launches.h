@@ -11,6 +11,10 @@ namespace mlir::tile {
 /// of its arguments.
 void checkOverlap(Operation *op, const Accesses &accesses);
 
+/// Refuses a kernel that repeats forward atomics for their old values, which a
+/// second launch would find different.
+LogicalResult checkRepeatable(KernelOp kernel);
+
 /// Writes the adjoint of the kernel that `launch` runs, saves the arrays that
 /// it will need, and gives `r` the rule. If `mayFuse`, nothing that follows
 /// needs what the launch writes, so one kernel may do both passes; the launch

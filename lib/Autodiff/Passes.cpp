@@ -23,6 +23,8 @@ void registerDerivativeRules(DialectRegistry &registry) {
     attachScalarRules(*context);
     attachVectorRules(*context);
     attachTileRules(*context);
+    attachAlgebraRules(*context);
+    attachIndexedRules(*context);
     attachMemoryRules(*context);
     attachRegionRules(*context);
     attachCallRule(*context);

@@ -25,6 +25,11 @@ LogicalResult inlinePlainCalls(Operation *function, SymbolTable &symbols);
 /// Each global is then named once, at the top of `host`.
 LogicalResult isolateLaunches(func::FuncOp host, SymbolTable &symbols);
 
+/// Rewrites the launches whose atomic updates of active arrays need more than
+/// one block's knowledge: maxima, minima, exchanges and active old values.
+LogicalResult rewriteAtomics(func::FuncOp host, ValueRange sources,
+                             ValueRange sinks, SymbolTable &symbols);
+
 /// Replaces the active ops that have no rule of their own with ops that have.
 void expandForRules(Operation *function, ValueRange sources, ValueRange sinks,
                     SymbolTable &symbols);

@@ -21,21 +21,6 @@ Type getCotangentType(Type type) {
   return shaped ? shaped.clone(f32) : f32;
 }
 
-Value convertElements(Emitter &e, Value value, Type element) {
-  Type from = getElementTypeOrSelf(value);
-  if (from == element)
-    return value;
-  if (isTile(value) && (isa<ComplexType>(from) || isa<ComplexType>(element)))
-    return MapOp::create(e, Emitter::withElement(value, element), value,
-                         [&](OpBuilder &, Location, ValueRange x) {
-                           return Values{convertElements(e, x[0], element)};
-                         })
-        .getResult(0);
-  if (isa<ComplexType>(from) && !isa<ComplexType>(element))
-    value = complex::ReOp::create(e, value);
-  return createConversion(e, e.getLoc(), value, element);
-}
-
 Reverser::Reverser(FunctionOpInterface function, const Activity &activity)
     : activity(activity), e(function.front().getTerminator()),
       function(function) {}
@@ -104,11 +89,7 @@ Value Reverser::takeOrZero(Value value) {
 Value Reverser::getSum(Value a, Value b) {
   if (!isTile(a) || !isa<ComplexType>(getElementTypeOrSelf(a)))
     return *(e(a) + e(b));
-  return MapOp::create(e, a.getType(), ValueRange{a, b},
-                       [&](OpBuilder &, Location, ValueRange x) {
-                         return Values{*(e(x[0]) + e(x[1]))};
-                       })
-      .getResult(0);
+  return mapTiles(e, {a, b}, [](ArrayRef<Expr> x) { return x[0] + x[1]; });
 }
 
 void Reverser::add(Value value, Value cotangent) {
@@ -134,9 +115,9 @@ bool Reverser::isRecomputable(Operation *op) const {
            !activity.accesses.mayChangeAfter(access.op, access.array);
   };
   WalkResult walk = op->walk<WalkOrder::PreOrder>([&](Operation *inner) {
-    if (isa<MapOp, ReduceOp>(inner))
+    if (hasPureRegion(inner))
       return WalkResult::skip();
-    bool repeats = isa<scf::IfOp, SimtOp, LoadOp, memref::LoadOp, func::CallOp,
+    bool repeats = isa<scf::IfOp, SimtOp, LoadOp, GatherOp, memref::LoadOp, func::CallOp,
                        cf::AssertOp>(inner) ||
                    (inner->getNumRegions() == 0 && isMemoryEffectFree(inner));
     return repeats && llvm::all_of(activity.accesses.by(inner), isStable)

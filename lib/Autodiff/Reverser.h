@@ -16,7 +16,7 @@
 #define TILE_LIB_AUTODIFF_REVERSER_H
 
 #include "Activity.h"
-#include "TileDialect/Codegen/Emitter.h"
+#include "TileDialect/Transforms/Tiles.h"
 #include "mlir/IR/IRMapping.h"
 
 namespace mlir::tile {
@@ -29,9 +29,6 @@ Type getCotangentType(Type type);
 inline MemRefType getShadowType(Type argument) {
   return cast<MemRefType>(getGradientType(getCotangentType(argument)));
 }
-
-/// Converts a scalar, vector or tile. To a real type, it takes the real part.
-Value convertElements(Emitter &e, Value value, Type element);
 
 class Reverser {
 public:
@@ -123,8 +120,6 @@ void attachValueRule(MLIRContext &context, Rule) {
   });
 }
 
-/// Whether `x` gets a share of the cotangent of a maximum or a minimum.
-Expr isExtreme(const Expr &x, const Expr &extreme);
 /// Sums `tile` over the axes on which broadcasting `type` to it would repeat.
 Value sumTo(Emitter &e, Value tile, Type type);
 /// Gives `pad`, which may be null, the part of `g` that was read from outside.
@@ -134,6 +129,8 @@ void addPadding(Reverser &r, Value pad, Value g, ValueRange offsets,
 void attachScalarRules(MLIRContext &context);
 void attachVectorRules(MLIRContext &context);
 void attachTileRules(MLIRContext &context);
+void attachAlgebraRules(MLIRContext &context);
+void attachIndexedRules(MLIRContext &context);
 void attachMemoryRules(MLIRContext &context);
 void attachRegionRules(MLIRContext &context);
 void attachCallRule(MLIRContext &context);

@@ -20,12 +20,12 @@ struct Point {
         b(r.getWide(op->getOperands().drop_front().empty()
                         ? op->getOperand(0)
                         : op->getOperand(1))),
-        y(r.getWide(op->getResult(result))), g(conjugate(e(cotangent))) {}
+        y(r.getWide(op->getResult(result))), g(conjugate(e, e(cotangent))) {}
 
   /// A zero cotangent contributes zero, even where the derivative is not
   /// finite.
   void give(unsigned operand, const Expr &product) const {
-    r.add(op->getOperand(operand), *select(equal(g, 0), 0, conjugate(product)));
+    r.add(op->getOperand(operand), *select(equal(g, 0), 0, conjugate(e, product)));
   }
 
   template <typename RealOp, typename ComplexOp = RealOp, typename... Args>
@@ -37,9 +37,6 @@ struct Point {
   Expr cos(const Expr &x) const { return call<math::CosOp, complex::CosOp>(x); }
   Expr exp(const Expr &x) const { return call<math::ExpOp, complex::ExpOp>(x); }
   Expr sqrt(const Expr &x) const { return call<math::SqrtOp>(x); }
-  Expr conjugate(const Expr &x) const {
-    return isComplex(x) ? e.make<complex::ConjOp>(*x) : x;
-  }
 
   Operation *op;
   Reverser &r;

@@ -1,16 +1,14 @@
 // The derivatives of the ops from tiles to tiles. Products and reductions with
-// a region have none: `prepare` has made trees of maps of them.
+// a region have none: `prepare` has made trees of maps of them. Of the
+// scans it leaves only inclusive sums.
 
+#include "DeadCode.h"
 #include "Reverser.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 namespace mlir::tile {
 
 using Values = Reverser::Values;
-
-Expr isExtreme(const Expr &x, const Expr &extreme) {
-  return equal(x, extreme) | !(equal(x, x) | equal(extreme, extreme));
-}
 
 Value sumTo(Emitter &e, Value tile, Type type) {
   auto target = dyn_cast<RankedTensorType>(type);
@@ -23,10 +21,7 @@ Value sumTo(Emitter &e, Value tile, Type type) {
       axes.push_back(axis);
   auto source = cast<RankedTensorType>(tile.getType());
   if (!axes.empty())
-    tile =
-        ReduceOp::create(e, source.clone(shape), tile,
-                         ReduceKindAttr::get(e.getContext(), ReduceKind::Add),
-                         /*isUnsigned=*/false, axes);
+    tile = reduce(e, ReduceKind::Add, tile, axes);
   if (target)
     return ReshapeOp::create(e, source.clone(target.getShape()), tile);
   return ExtractOp::create(e, source.getElementType(), tile,
@@ -55,31 +50,6 @@ void addPadding(Reverser &r, Value pad, Value g, ValueRange offsets,
         return Values{*select(inside, 0, e(x[0]))};
       });
   r.add(pad, sumTo(e, outside.getResult(0), pad.getType()));
-}
-
-static Value transpose(Emitter &e, Value tile, ArrayRef<int64_t> permutation) {
-  auto type = cast<RankedTensorType>(tile.getType());
-  return e.createOrFold<TransposeOp>(
-      type.clone(applyPermutation(type.getShape(), permutation)), tile,
-      permutation);
-}
-
-/// The permutation that exchanges the last two axes.
-static SmallVector<int64_t> getMatrixTranspose(Value tile) {
-  auto axes = llvm::to_vector(llvm::seq(std::ssize(getShapeOf(tile))));
-  if (axes.size() >= 2)
-    std::swap(axes.back(), axes[axes.size() - 2]);
-  return axes;
-}
-
-static Value getAdjointMatrix(Emitter &e, Value tile) {
-  if (isa<ComplexType>(getElementTypeOrSelf(tile)))
-    tile = MapOp::create(e, tile.getType(), tile,
-                         [&](OpBuilder &, Location, ValueRange z) {
-                           return Values{complex::ConjOp::create(e, z[0])};
-                         })
-               .getResult(0);
-  return transpose(e, tile, getMatrixTranspose(tile));
 }
 
 static void reverseMatmul(MatmulOp op, Reverser &r, Value g) {
@@ -129,12 +99,9 @@ static void reverseReduce(ReduceOp op, Reverser &r, Value cotangent) {
   // Testing twice is cheaper than keeping a tile of the answers.
   auto keepExtremes = [&](const Expr &values) {
     Values inputs{*r.getWide(op.getSource()), *spread(r.getWide(op)), *values};
-    return MapOp::create(e, type, inputs,
-                         [&](OpBuilder &, Location, ValueRange x) {
-                           return Values{*select(isExtreme(e(x[0]), e(x[1])),
-                                                 e(x[2]), 0)};
-                         })
-        .getResult(0);
+    return mapTiles(e, inputs, [](ArrayRef<Expr> x) {
+      return select(isExtreme(x[0], x[1]), x[2], 0);
+    });
   };
   Expr count = e(sumTo(e, keepExtremes(e.constant(type, 1)), g.getType()));
   r.add(op.getSource(), keepExtremes(spread(g / count)));
@@ -180,6 +147,27 @@ void attachTileRules(MLIRContext &context) {
         op.getSource(),
         ReshapeOp::create(r.e, getCotangentType(op.getSource().getType()), g));
   });
+  attachValueRule<FlipOp>(context, [](auto op, Reverser &r, Value g) {
+    r.add(op.getSource(), FlipOp::create(r.e, g, op.getAxis()));
+  });
+  attachValueRule<ConcatOp>(context, [](auto op, Reverser &r, Value g) {
+    int64_t first = 0;
+    for (Value input : op.getInputs()) {
+      int64_t count = getShapeOf(input)[op.getAxis()];
+      r.add(input, slice(r.e, g, op.getAxis(), first, count));
+      first += count;
+    }
+  });
+  attachValueRule<ScanOp>(context, [](auto op, Reverser &r, Value g) {
+    auto sums = cast<ScanOp>(r.e.clone(*op));
+    removeMarks(sums);
+    sums->setOperand(0, g);
+    sums.getResult(0).setType(g.getType());
+    sums.setReverse(!op.getReverse());
+    r.add(op.getInputs()[0], sums.getResult(0));
+  });
+  attachValueRule<StraightThroughOp>(
+      context, [](auto op, Reverser &r, Value g) { r.add(op.getProxy(), g); });
   attachValueRule<UpdateOp>(context, [](auto op, Reverser &r, Value g) {
     Values offsets = r.getPrimal(op.getOffsets());
     Value zeros = r.getZero(op.getValue());

@@ -1,5 +1,6 @@
 #include "Vjp.h"
 
+#include "DeadCode.h"
 #include "Launches.h"
 #include "Prepare.h"
 #include "TileDialect/Transforms/Steps.h"
@@ -118,6 +119,7 @@ private:
         owned.push_back(kernel);
       else if (!kernel->hasAttr(kAdjointAttrName))
         distinct.push_back(kernel);
+    llvm::for_each(owned, removeMarks);
     DenseSet<Operation *> used;
     module.walk([&](LaunchOp launch) {
       auto kernel = symbols.lookup<KernelOp>(launch.getKernel());

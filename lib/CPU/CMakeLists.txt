@@ -3,12 +3,14 @@ tile_library(TileCPU
   Distribute.cpp
   Elementwise.cpp
   FFT.cpp
+  Indexed.cpp
   LaneMemory.cpp
   LaneVectors.cpp
   LowerMath.cpp
   MathFunctions.cpp
   Matmul.cpp
   Prefetcher.cpp
+  ProductForm.cpp
   Reduce.cpp
   RegionVectorizer.cpp
   Schedule.cpp

@@ -49,10 +49,10 @@ class Contraction {
 public:
   Contraction(TileLowering &lowering, scf::ForOp loop)
       : lowering(lowering), e(lowering.e), loop(loop),
-        matmul(matchContraction(loop)), type(matmul.getAccumulationType()),
+        matmul(matchContraction(loop)), form(e, matmul), type(form.real),
         height(getShapeOf(matmul.getA())[0]),
         depth(getShapeOf(matmul.getA())[1]),
-        width(getShapeOf(matmul.getB())[1]),
+        realDepth(form.getDepth(depth)), width(form.getColumns(getShapeOf(matmul.getB())[1])),
         begin(lowering.getIndex(loop.getLowerBound())),
         step(lowering.getIndex(loop.getStep())) {
     trips = e.countTrips(begin, lowering.getIndex(loop.getUpperBound()), step);
@@ -60,23 +60,23 @@ public:
     int64_t most = known ? known->getLimitedValue(INT32_MAX) : INT32_MAX;
 
     int64_t bytes = getByteSize(type);
-    int64_t tripBytes = depth * width * bytes;
+    int64_t tripBytes = realDepth * width * bytes;
     chunkTrips =
         std::max<int64_t>(1, std::min({most, kChunkBytes / tripBytes,
-                                       kStripRowBytes / (depth * bytes)}));
+                                       kStripRowBytes / (realDepth * bytes)}));
     keptTrips = std::max(chunkTrips, std::min(most, kKeptBytes / tripBytes));
   }
 
   void emit(const View &result, const Expr &rows, const Expr &columns) {
     // The sum is rounded to a narrower result only at the end.
     View sum =
-        result.element == type ? result : View::allocate(e, type, result.shape);
+        result.element == form.wide ? result : View::allocate(e, form.wide, result.shape);
     View initial = makeReadable(e, lowering.getView(loop.getInitArgs()[0]));
     Slice makesB(loop, matmul.getB());
     auto [panels, keeps, isPacked] = findPanels(makesB);
     // The padding keeps its rows from sharing cache sets.
     View gathered = View::allocate(
-        e, type, {height, chunkTrips * depth + 64 / getByteSize(type)});
+        e, form.left, {height, chunkTrips * depth + 64 / getByteSize(form.left)});
 
     // A loop of no trips still runs one chunk, which copies the initial value.
     Emitter::Values state{e.get(0), e.get(1, e.getI1Type())};
@@ -85,26 +85,24 @@ public:
         [&](ValueRange now) {
           Expr first = e(now[0]);
           auto [a, count] = prepareA(first, rows, gathered);
-          View b = panels.slice(1, select(keeps, first, 0) * depth, depth);
+          View b = panels.slice(1, select(keeps, first, 0) * realDepth, realDepth);
           e.when(!isPacked, [&] {
             forEachTrip(makesB, first, count, [&](const Expr &i) {
-              Panels::pack(e, lowering.getView(matmul.getB()),
-                           b.slice(1, i * depth, depth),
+              Panels::pack(e, form.makeRight(lowering.getView(matmul.getB())),
+                           b.slice(1, i * realDepth, realDepth),
                            matmul.getIsUnsigned());
             });
           });
           auto readAddend = [&](const Expr &row, const Expr &column,
                                 int64_t lanes) -> std::optional<Lanes> {
             auto from = [&](const View &view) {
-              return Emitter::Values(
-                  e.convert(e.splat(view[row].read(e, column, lanes), lanes),
-                            type, matmul.getIsUnsigned()));
+              return Emitter::Values(form.readAddend(view, row, column, lanes));
             };
             return Lanes(e.choose(
                 e(now[1]), [&] { return from(initial); },
                 [&] { return from(sum); }));
           };
-          emitProduct(e, {a, b, count * depth, readAddend, sum, rows, columns,
+          emitProduct(e, {form, form.viewLeft(a), b, count * realDepth, readAddend, form.viewResult(sum), rows, form.getColumns(columns),
                           /*prefetches=*/true});
           return Emitter::Values{*(first + count), e.get(0, e.getI1Type())};
         });
@@ -136,7 +134,7 @@ private:
     auto load = matmul.getA().getDefiningOp<LoadOp>();
     std::optional<int64_t> stride = step.getConstant();
     if (!load || load->getParentOp() != loop || !stride ||
-        load.getType().getElementType() != type ||
+        load.getType().getElementType() != form.left ||
         !loop.isDefinedOutsideOfLoop(load.getArray()) ||
         !llvm::all_of(load.getOffsets().drop_back(), [&](Value offset) {
           return getSlope(loop, offset) == 0;
@@ -198,7 +196,7 @@ private:
     if (keeps.is(0))
       return {
           View::allocate(e, type,
-                         Panels::getShape(e, type, chunkTrips * depth, width)),
+                         Panels::getShape(e, type, chunkTrips * realDepth, width)),
           0, 0};
 
     // No loop has -1 trips, so the first block finds nothing packed.
@@ -213,7 +211,7 @@ private:
                }));
 
     SmallVector<int64_t> shape =
-        Panels::getShape(e, type, keptTrips * depth, width);
+        Panels::getShape(e, type, keptTrips * realDepth, width);
     int64_t offset =
         e.arena.reserve(ShapedType::getNumElements(shape) * getByteSize(type));
     return {View::of(e.advance(e.scratch, offset), type, shape), keeps,
@@ -224,10 +222,12 @@ private:
   VectorEmitter &e;
   scf::ForOp loop;
   MatmulOp matmul;
+  ProductForm form;
   Type type;
-  /// Of one trip's matmul.
+  /// Of one trip's matmul. The last two are those of the real product.
   int64_t height;
   int64_t depth;
+  int64_t realDepth;
   int64_t width;
   Expr begin;
   Expr step;

@@ -45,7 +45,7 @@ static std::optional<SmallVector<TileArrayUse>> findUses(KernelOp kernel) {
   bool adds = false;
   bool hasOtherArrays = false;
   kernel.walk([&](Operation *op) {
-    adds |= isa<AtomicAddOp>(op);
+    adds |= isArraySum(op);
     // An array from the tape could be any. A global that only kernels name, and
     // that this one only reads, is no argument and is in no block's way.
     hasOtherArrays |= isa<UnrealizedConversionCastOp>(op);
@@ -60,7 +60,7 @@ static std::optional<SmallVector<TileArrayUse>> findUses(KernelOp kernel) {
   for (Value argument : kernel.getArguments()) {
     ArrayRef<Access> all = accesses.to(argument);
     auto count = llvm::count_if(
-        all, [](const Access &access) { return isa<AtomicAddOp>(access.op); });
+        all, [](const Access &access) { return isArraySum(access.op); });
     if (!all.empty() && !hasOtherArrays)
       uses.push_back({word, std::ssize(getShapeOf(argument)),
                       static_cast<int64_t>(getRuntimeType(argument.getType())),
@@ -143,6 +143,8 @@ static double estimateCost(Block &block) {
               getShapeOf(matmul.getA()).back();
     } else if (auto fft = dyn_cast<FFTOp>(op)) {
       cost += 2 * kPerElement * elements * std::log2(fft.getLength());
+    } else if (auto access = IndexedAccess::match(&op)) {
+      cost += 0.3 * ShapedType::getNumElements(access->shape);
     } else if (auto loop = dyn_cast<scf::ForOp>(op)) {
       std::optional<APInt> trips = loop.getStaticTripCount();
       cost += inner * (trips ? trips->roundToDouble() : kUnknownTrips);
@@ -246,7 +248,7 @@ static void lowerAtomic(memref::AtomicRMWOp op) {
   Emitter e(op);
   cpu::emitLocked(e, [&] {
     Value old = memref::LoadOp::create(e, op.getMemref(), op.getIndices());
-    memref::StoreOp::create(e, combineAtomically(e, op, old, op.getValue()),
+    memref::StoreOp::create(e, combineAtomically(e, op.getKind(), old, op.getValue()),
                             op.getMemref(), op.getIndices());
     op.replaceAllUsesWith(old);
   });

@@ -5,6 +5,7 @@
 // scatter.
 
 #include "RegionVectorizer.h"
+#include "TileDialect/Codegen/Print.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -137,25 +138,31 @@ void RegionVectorizer::store(const Places &places, const Lanes &lanes) {
       scatter);
 }
 
+View RegionVectorizer::spill(Type element, const Lanes &lanes) {
+  View view = View::allocate(e, element, width);
+  view.write(e, 0, width, lanes);
+  return view;
+}
+
+void RegionVectorizer::forEachActive(const Expr &active,
+                                     function_ref<void(const Expr &)> body) {
+  View flags = spill(e.getI1Type(), {*active});
+  e.loop(0, width, 1, [&](Expr lane) {
+    e.when(e(flags[lane].readScalar(e)[0]), [&] { body(lane); });
+  });
+}
+
 Lanes RegionVectorizer::forEachLane(
     const Places &places, const Lanes &lanes,
     function_ref<Lanes(Value, const Lanes &)> body) {
-  auto spill = [&](Type element, const Lanes &all) {
-    View view = View::allocate(e, element, width);
-    view.write(e, 0, width, all);
-    return view;
-  };
-  View active = spill(e.getI1Type(), {*places.active});
   View offsets = spill(e.getI64Type(), {*places.offsets});
   View numbers = spill(places.element, lanes);
-  e.loop(0, width, 1, [&](Expr lane) {
-    e.when(e(active[lane].readScalar(e)[0]), [&] {
-      Value address = e.advance(places.data, e(offsets[lane].readScalar(e)[0]) *
-                                                 getByteSize(places.element));
-      Lanes result = body(address, numbers[lane].readScalar(e));
-      if (!result.empty())
-        numbers.write(e, lane, 1, result);
-    });
+  forEachActive(places.active, [&](const Expr &lane) {
+    Value address = e.advance(places.data, e(offsets[lane].readScalar(e)[0]) *
+                                               getByteSize(places.element));
+    Lanes result = body(address, numbers[lane].readScalar(e));
+    if (!result.empty())
+      numbers.write(e, lane, 1, result);
   });
   return numbers.read(e, 0, width);
 }
@@ -250,12 +257,23 @@ SmallVector<Lanes> RegionVectorizer::emitEffect(Operation &op,
             locate(atomic.getMemref(), atomic.getIndices(), active, false);
         auto update = [&](Value address, const Lanes &one) {
           Lanes old = e.load(address, places.element, 0);
-          e.store(address, {combineAtomically(e, atomic, old[0], one[0])});
+          e.store(address, {combineAtomically(e, atomic.getKind(), old[0], one[0])});
           return old;
         };
         emitLocked(e, [&] {
           results.push_back(
               forEachLane(places, lookup(atomic.getValue()), update));
+        });
+      })
+      .Case([&](PrintOp print) {
+        SmallVector<View> columns;
+        for (Value value : print.getValues())
+          columns.push_back(spill(value.getType(), lookup(value)));
+        forEachActive(active, [&](const Expr &lane) {
+          printOnHost(e, print,
+                      llvm::map_to_vector(columns, [&](const View &column) {
+                        return e.join(column[lane].readScalar(e));
+                      }));
         });
       })
       .Case([&](cf::AssertOp check) {

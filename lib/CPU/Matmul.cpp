@@ -52,16 +52,18 @@ void Panels::pack(VectorEmitter &e, const View &matrix, const View &packed,
   copyPart(whole, 1, matrix.shape[1] % width);
 }
 
-static Value multiplyAdd(VectorEmitter &e, Value a, Value b, Value sum) {
-  if (getElementTypeOrSelf(sum).isFloat())
-    return LLVM::FMulAddOp::create(e, a, b, sum);
-  return *(e(a) * e(b) + e(sum));
+static View getLeftRow(const Product &product, const Expr &row) {
+  bool isWhole = product.rows.is(product.result.shape[0]);
+  return product.a[isWhole ? row : min(row, product.rows - 1)];
 }
 
-/// One block of the result: `height` rows, by the columns of `panel`.
+/// One block of the result: a row for each of `starts`, by the columns of
+/// `panel`.
 static void emitBlock(VectorEmitter &e, const Product &product, const Expr &row,
-                      int64_t height, const Expr &column, const View &panel) {
-  Type type = product.a.element;
+                      ArrayRef<Value> starts, const Expr &column,
+                      const View &panel) {
+  Type type = product.form.real;
+  int64_t height = std::ssize(starts);
   int64_t columns = panel.shape[1];
   int64_t width = getVectorWidth(e, type, product.result.shape[1]);
   int64_t vectors = ceilDiv(columns, width);
@@ -71,9 +73,7 @@ static void emitBlock(VectorEmitter &e, const Product &product, const Expr &row,
 
   SmallVector<View> rows;
   for (int64_t i = 0; i < height; ++i) {
-    bool isWhole = product.rows.is(product.result.shape[0]);
-    rows.push_back(
-        product.a[isWhole ? row + i : min(row + i, product.rows - 1)]);
+    rows.push_back(getLeftRow(product, row + i));
     for (int64_t v = 0; product.prefetches && v < vectors; ++v)
       e.prefetch(product.result[{row + i, column + v * width}].getAddress(e),
                  /*forWriting=*/true);
@@ -84,7 +84,9 @@ static void emitBlock(VectorEmitter &e, const Product &product, const Expr &row,
   int64_t unroll = product.depth.is(unit) && unit * height * vectors <= 256
                        ? unit
                        : std::gcd(unit, 4);
-  Emitter::Values sums(height * vectors, e.getZeros(type, width)[0]);
+  Emitter::Values sums;
+  for (Value start : starts)
+    sums.append(vectors, splat(e, start, width));
   sums =
       e.loop(0, product.depth, unroll, sums, [&](Expr k, ValueRange carried) {
         Emitter::Values next(carried);
@@ -96,10 +98,10 @@ static void emitBlock(VectorEmitter &e, const Product &product, const Expr &row,
                 e, splat(e, line.read(e, v * width, getCount(v))[0], width), 0,
                 width));
           for (int64_t i = 0; i < height; ++i) {
-            Value a = splat(e, rows[i][k + step].readScalar(e)[0], width);
+            Value a = splat(e, product.form.readLeft(rows[i][k + step]), width);
             for (int64_t v = 0; v < vectors; ++v)
               next[i * vectors + v] =
-                  multiplyAdd(e, a, b[v], next[i * vectors + v]);
+                  product.form.multiplyAdd(a, b[v], next[i * vectors + v]);
           }
         }
         return next;
@@ -123,26 +125,30 @@ static void emitStrip(VectorEmitter &e, const Product &product, const Expr &row,
                       int64_t height) {
   int64_t columns = product.result.shape[1];
   int64_t panelWidth = product.panels.shape[2];
-  int64_t width = getVectorWidth(e, product.a.element, columns);
+  int64_t width = getVectorWidth(e, product.form.real, columns);
   int64_t whole = columns / panelWidth;
+  SmallVector<Value> starts;
+  for (int64_t i = 0; i < height; ++i)
+    starts.push_back(
+        product.form.getStart(getLeftRow(product, row + i), product.depth));
 
   // Where half a panel or less is wanted, single vectors are faster.
   int64_t few =
       product.columns.is(columns) ? 0 : panelWidth / width / 2 * width;
   Expr wide = min((product.columns - few + panelWidth - 1) / panelWidth, whole);
   e.loop(0, wide, 1, [&](Expr p) {
-    emitBlock(e, product, row, height, p * panelWidth, product.panels[p]);
+    emitBlock(e, product, row, starts, p * panelWidth, product.panels[p]);
   });
   Expr start = wide * panelWidth;
   if (few > 0 && whole > 0)
     e.loop(0, min(product.columns, whole * panelWidth) - start, width,
            [&](Expr first) {
-             emitBlock(e, product, row, height, start + first,
+             emitBlock(e, product, row, starts, start + first,
                        product.panels[wide].slice(1, first, width));
            });
   if (int64_t rest = columns % panelWidth)
     e.when(product.columns > whole * panelWidth, [&] {
-      emitBlock(e, product, row, height, whole * panelWidth,
+      emitBlock(e, product, row, starts, whole * panelWidth,
                 product.panels[Expr(whole)].slice(1, 0, rest));
     });
 }
@@ -151,7 +157,7 @@ void emitProduct(VectorEmitter &e, const Product &product) {
   int64_t rows = product.result.shape[0];
   int64_t vectors =
       product.panels.shape[2] /
-      getVectorWidth(e, product.a.element, product.result.shape[1]);
+      getVectorWidth(e, product.form.real, product.result.shape[1]);
   // With a run-time stride, each row also takes a general register.
   bool hasFixedRows =
       product.a.strides[0].getConstant() && product.rows.is(rows);
@@ -171,23 +177,15 @@ void emitProduct(VectorEmitter &e, const Product &product) {
 
 void emitMatmul(VectorEmitter &e, MatmulOp op, const View &a, const View &b,
                 const std::optional<View> &acc, const View &result) {
-  Type type = op.getAccumulationType();
-  bool isUnsigned = op.getIsUnsigned();
-  View left = a;
-  if (a.element != type) {
-    // It is read one element at a time, so a transposed operand can stay so.
-    auto order = llvm::to_vector(llvm::seq(a.getRank()));
-    if (!isReadable(a))
-      std::swap(order.back(), order[order.size() - 2]);
-    left =
-        makeReadable(e, a.transpose(order), type, isUnsigned).transpose(order);
-  }
+  ProductForm form(e, op);
+  Type type = form.real;
+  View left = form.prepareLeft(a);
   std::optional<View> addend;
   if (acc)
     addend = makeReadable(e, *acc);
 
   e.nest(ArrayRef(result.shape).drop_back(2), [&](ArrayRef<Expr> batch) {
-    View right = b[batch];
+    View right = form.makeRight(b[batch]);
     int64_t rows = result[batch].shape[0];
     int64_t depth = right.shape[0];
     int64_t columns = right.shape[1];
@@ -202,17 +200,16 @@ void emitMatmul(VectorEmitter &e, MatmulOp op, const View &a, const View &b,
     } else {
       panels =
           View::allocate(e, type, Panels::getShape(e, type, depth, columns));
-      Panels::pack(e, right, panels, isUnsigned);
+      Panels::pack(e, right, panels, form.isUnsigned);
     }
     auto readAddend = [&](const Expr &row, const Expr &column,
                           int64_t width) -> std::optional<Lanes> {
       if (!addend)
         return std::nullopt;
-      return e.convert((*addend)[batch][row].read(e, column, width), type,
-                       isUnsigned);
+      return form.readAddend((*addend)[batch], row, column, width);
     };
-    emitProduct(e, {left[batch], panels, depth, readAddend, result[batch], rows,
-                    columns});
+    emitProduct(e, {form, form.viewLeft(left[batch]), panels, depth, readAddend,
+                    form.viewResult(result[batch]), rows, columns});
   });
 }
 

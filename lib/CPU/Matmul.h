@@ -8,7 +8,7 @@
 #ifndef TILE_LIB_CPU_MATMUL_H
 #define TILE_LIB_CPU_MATMUL_H
 
-#include "View.h"
+#include "ProductForm.h"
 
 namespace mlir::tile::cpu {
 
@@ -27,7 +27,8 @@ struct Panels {
 
 /// `result = a * b + addend`, for matrices.
 struct Product {
-  /// Both hold the type in which the sum is kept.
+  /// It has made the matrices below.
+  const ProductForm &form;
   View a;
   View panels;
   /// How far k runs; a multiple of the extent of `a` on that axis.

@@ -85,21 +85,8 @@ private:
     if (!kind)
       return std::nullopt;
     Lanes identity = e.getZeros(type, lanes);
-    bool isMax = kind == ReduceKind::Max;
-    Expr value = 0;
-    if (kind == ReduceKind::Add || kind == ReduceKind::Mul) {
-      value = kind == ReduceKind::Mul;
-    } else if (type.isFloat()) {
-      value = isMax ? -HUGE_VAL : HUGE_VAL;
-    } else {
-      int64_t least =
-          op.getIsUnsigned()
-              ? 0
-              : llvm::minIntN(type.isIndex() ? 64
-                                             : type.getIntOrFloatBitWidth());
-      value = isMax ? least : ~least;
-    }
-    identity[0] = e.get(value, identity[0].getType());
+    identity[0] = e.get(tile::getIdentity(*kind, op.getIsUnsigned(), type),
+                        identity[0].getType());
     return identity;
   }
 

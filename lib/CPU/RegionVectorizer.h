@@ -77,6 +77,9 @@ private:
   Lanes load(const Places &places);
   void store(const Places &places, const Lanes &lanes);
   void add(const Places &places, const Lanes &lanes);
+  View spill(Type element, const Lanes &lanes);
+  void forEachActive(const Expr &active,
+                     function_ref<void(const Expr &lane)> body);
   /// Runs `body` for each active lane in turn, with the lane's address and
   /// value.
   Lanes forEachLane(const Places &places, const Lanes &lanes,

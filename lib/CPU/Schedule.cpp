@@ -7,7 +7,7 @@
 namespace mlir::tile::cpu {
 
 bool isViewOp(Operation *op) {
-  return isa<BroadcastOp, TransposeOp, ReshapeOp, SliceOp>(op);
+  return isa<BroadcastOp, TransposeOp, ReshapeOp, SliceOp, FlipOp>(op);
 }
 
 /// Whether each element of `tile` is only ever read at its own position.
@@ -18,6 +18,9 @@ static bool hasNoViews(Value tile) {
 Value getWrittenArray(Operation *op) {
   return llvm::TypeSwitch<Operation *, Value>(op)
       .Case<StoreOp, AtomicAddOp>([](auto write) { return write.getArray(); })
+      .Case<ScatterOp, AtomicOp>([](auto write) {
+        return isArray(write.getDest()) ? Value(write.getDest()) : Value();
+      })
       .Case<memref::StoreOp, memref::AtomicRMWOp>(
           [](auto write) { return write.getMemref(); })
       .Default(Value());
@@ -82,7 +85,7 @@ static bool isSmall(MapOp map) {
 Operation *Schedule::findSite(Operation *op) const {
   auto loop = dyn_cast<scf::ForOp>(op);
   if (op->use_empty() ||
-      !(isa<MapOp, MatmulOp, FFTOp>(op) || (loop && matchContraction(loop))))
+      !(isa<MapOp, MatmulOp, FFTOp, ConcatOp>(op) || (loop && matchContraction(loop))))
     return nullptr;
   Block &block = *op->getBlock();
   auto isBefore = [&](Operation *a, Operation *b) {

@@ -51,8 +51,10 @@ llvm::Expected<Target> Target::get(llvm::StringRef arch) {
   if (target.hasAVX512) {
     target.vectorBytes = 64;
     target.vectorRegisters = 32;
+    target.hasByteProducts = info->checkFeatures("+avx512vnni");
   } else if (info->checkFeatures("+avx2,+fma")) {
     target.vectorBytes = 32;
+    target.hasByteProducts = info->checkFeatures("+avxvnni");
   }
   return target;
 }

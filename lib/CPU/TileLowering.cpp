@@ -1,5 +1,6 @@
 #include "TileLowering.h"
 
+#include "Indexed.h"
 #include "Matmul.h"
 #include "mlir/Interfaces/ViewLikeInterface.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -168,7 +169,18 @@ View TileLowering::makeView(Operation *op) {
         view.storage = dense.storage;
         return view;
       })
+      .Case([&](FlipOp flip) {
+        View source = getView(flip.getSource());
+        int64_t axis = flip.getAxis();
+        View view = source.slice(axis, shape[axis] - 1, shape[axis]);
+        view.strides[axis] = -view.strides[axis];
+        return view;
+      })
       .Case([&](SliceOp slice) {
+        auto offsets = llvm::map_to_vector(slice.getOffsets(),
+                                           [&](Value v) { return getIndex(v); });
+        if (auto view = getView(slice.getSource()).sliceInside(offsets, shape))
+          return *view;
         return getWindow(getView(slice.getSource()), slice.getOffsets(), shape)
             .read(scalars.lookupOrNull(slice.getPad()));
       })
@@ -247,6 +259,16 @@ void TileLowering::emit(Operation *op) {
         getWindow(result, update.getOffsets(), part.shape)
             .write([&](const View &target) { copy(e, part, target); });
       })
+      .Case([&](ConcatOp concat) {
+        View result = getDestination(concat);
+        int64_t first = 0;
+        for (Value input : concat.getInputs()) {
+          int64_t count = getShapeOf(input)[concat.getAxis()];
+          copy(e, getView(input), result.slice(concat.getAxis(), first, count));
+          first += count;
+        }
+      })
+      .Case<GatherOp, ScatterOp, AtomicOp>([&](auto) { emitAccess(op); })
       .Case([&](StoreOp store) { emitStore(store); })
       .Case([&](AtomicAddOp add) { emitAtomicAdd(add); })
       .Case([&](ExtractOp extract) { emitExtract(extract); })
@@ -333,6 +355,49 @@ void TileLowering::emitAtomicAdd(AtomicAddOp op) {
     else
       copy(e, View::splat(scalars.lookup(value), {}), target);
   });
+}
+
+void TileLowering::emitAccess(Operation *op) {
+  IndexedAccess access = *IndexedAccess::match(op);
+  auto find = [&](Value tile) {
+    return tile && isTile(tile) ? std::optional(makeReadable(e, getView(tile)))
+                                : std::nullopt;
+  };
+  IndexedViews views;
+  views.mask = find(access.mask);
+  views.value = find(access.value);
+  for (Value index : access.indices) {
+    views.indices.push_back(find(index));
+    views.offsets.push_back(isTile(index) ? 0 : getIndex(index));
+  }
+  Type element = getElementTypeOrSelf(access.whole);
+  auto gather = dyn_cast<GatherOp>(op);
+  views.pad = gather && gather.getPad() ? scalars.lookup(gather.getPad())
+                                        : createZero(e, e.getLoc(), element);
+  if (op->getNumResults() != 0)
+    views.result = getDestination(op->getResult(0));
+
+  if (isArray(access.whole)) {
+    ArrayLayout layout(e, scalars.lookup(access.whole));
+    views.whole = View::of(layout.data, element, {});
+    views.whole.strides.assign(layout.strides.begin(), layout.strides.end());
+    views.sizes = layout.sizes;
+  } else {
+    views.whole = getView(access.whole);
+    views.sizes.assign(views.whole.shape.begin(), views.whole.shape.end());
+    if (access.value) {
+      copy(e, views.whole, *views.result);
+      views.whole = *std::exchange(views.result, std::nullopt);
+    } else if (views.whole.kind != View::Kind::Memory) {
+      views.whole = makeContiguous(e, views.whole);
+    }
+  }
+  if (isArraySum(op))
+    awaitTurn(e);
+  if (needsLock(op))
+    emitLocked(e, [&] { emitIndexed(e, access, views); });
+  else
+    emitIndexed(e, access, views);
 }
 
 static SmallVector<Value> getTiles(ValueRange values) {

@@ -55,6 +55,8 @@ private:
   void emitStore(StoreOp op);
   void emitExtract(ExtractOp op);
   void emitAtomicAdd(AtomicAddOp op);
+  /// A gather, a scatter or an atomic.
+  void emitAccess(Operation *op);
   void emitControlFlow(Operation *op);
   void assign(ValueRange tiles, ArrayRef<View> targets);
 

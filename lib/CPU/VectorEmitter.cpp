@@ -36,7 +36,7 @@ Value splat(Emitter &e, Value value, int64_t width) {
       VectorType::get(width, value.getType()), value);
 }
 
-static Value shuffle(Emitter &e, Value a, Value b, int64_t width,
+Value shuffle(Emitter &e, Value a, Value b, int64_t width,
                      function_ref<int64_t(int64_t)> source) {
   return vector::ShuffleOp::create(
       e, a, b, llvm::map_to_vector(llvm::seq(width), source));
@@ -97,6 +97,11 @@ void emitLocked(Emitter &e, function_ref<void()> update) {
   callExternal(e, "tileRtLock", {}, {});
   update();
   callExternal(e, "tileRtUnlock", {}, {});
+}
+
+bool needsLock(Operation *op) {
+  std::optional<IndexedAccess> access = IndexedAccess::match(op);
+  return access && access->kind && isArray(access->whole) && !isArraySum(op);
 }
 
 int64_t VectorEmitter::getNativeWidth(Type element) const {

@@ -98,6 +98,9 @@ private:
 /// The lanes of a vector; 0 for a scalar.
 int64_t getWidth(Value value);
 Value splat(Emitter &e, Value value, int64_t width);
+/// Lane `i` is lane `source(i)` of `a` and `b` together.
+Value shuffle(Emitter &e, Value a, Value b, int64_t width,
+              function_ref<int64_t(int64_t)> source);
 /// Lanes `first` to `first + width` of a vector; those past its end repeat the
 /// last one.
 Value sliceLanes(Emitter &e, Value vector, int64_t first, int64_t width);
@@ -116,6 +119,9 @@ void awaitTurn(Emitter &e);
 /// Runs `update` under the launch's lock. One lock around plain vector code
 /// beats a compare-and-swap for each element, and serves every type.
 void emitLocked(Emitter &e, function_ref<void()> update);
+
+/// Whether `op` is an atomic update of tiles that has to hold that lock.
+bool needsLock(Operation *op);
 
 inline int64_t roundUpToPowerOf2(int64_t n) {
   return static_cast<int64_t>(llvm::PowerOf2Ceil(n));

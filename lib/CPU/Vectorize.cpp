@@ -17,7 +17,7 @@ static LogicalResult checkCoreOps(func::FuncOp function) {
     return function.emitError("cannot lower a function with tiles unless it "
                               "was a kernel; run tile-inline first");
   WalkResult walk = function.getBody().walk([](Operation *op) -> WalkResult {
-    if (isCoreOp(op))
+    if (isCoreOpOnCPU(op))
       return WalkResult::advance();
     return op->emitError("cannot lower '")
            << op->getName()

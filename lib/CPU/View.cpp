@@ -109,6 +109,21 @@ View View::slice(int64_t axis, const Expr &first, int64_t extent) const {
   return view;
 }
 
+std::optional<View> View::sliceInside(ArrayRef<Expr> offsets,
+                                      ArrayRef<int64_t> to) const {
+  size_t leading = shape.size() - to.size();
+  for (auto [axis, first] : llvm::enumerate(offsets)) {
+    int64_t extent = axis < leading ? 1 : to[axis - leading];
+    std::optional<int64_t> known = first.getConstant();
+    if (!known || *known < 0 || *known > shape[axis] - extent)
+      return std::nullopt;
+  }
+  View view = (*this)[offsets];
+  view.shape.assign(to);
+  view.strides.assign(strides.begin() + leading, strides.end());
+  return view;
+}
+
 Value View::getAddress(VectorEmitter &e) const {
   assert(kind == Kind::Memory);
   return e.advance(base, offset * getByteSize(element));
@@ -134,11 +149,29 @@ static Lanes accessClipped(VectorEmitter &e, const View &row, const Expr &first,
       [&] { return access(*e.getMask(row.element, width, count)); }));
 }
 
+/// Reads elements that are -1 or 2 apart, and nothing before or after them.
+static Lanes readSpaced(VectorEmitter &e, View start, int64_t stride,
+                        int64_t width) {
+  auto loadAt = [&](int64_t distance) {
+    return e.load(e.advance(start.getAddress(e),
+                            distance * getByteSize(start.element)),
+                  start.element, width);
+  };
+  Lanes low = loadAt(stride < 0 ? 1 - width : 0);
+  Lanes high = stride < 0 ? low : loadAt(width - 1);
+  for (auto [part, more] : llvm::zip(low, high))
+    part = shuffle(e, part, more, width, [&](int64_t i) {
+      return stride < 0 ? width - 1 - i : 2 * i + (2 * i >= width);
+    });
+  return low;
+}
+
 Lanes View::read(VectorEmitter &e, const Expr &first, int64_t width) const {
   View start = (*this)[first];
   if (strides[0].is(0))
     return start.readScalar(e);
-  assert(width == 1 || kind == Kind::Iota || strides[0].is(1));
+  if (kind == Kind::Memory && width > 1 && !strides[0].is(1))
+    return readSpaced(e, start, *strides[0].getConstant(), width);
   if (kind == Kind::Memory)
     return accessClipped(e, *this, first, width, [&](Value mask) {
       return e.load(start.getAddress(e), element, width, mask,
@@ -223,6 +256,21 @@ static bool moveContiguousAxis(View &by, View &other, int64_t last) {
 static void copyTransposing(VectorEmitter &e, const View &from, const View &to,
                             int64_t side, bool isUnsigned) {
   View columns = from.transpose({1, 0});
+  if (to.shape[1] == 2 && to.strides[0].is(2)) {
+    // Pairs that follow each other are one run of memory.
+    View run = to[Expr(0)];
+    return e.forEachVector(to.shape[0], side, 1, [&](Expr row, int64_t height) {
+      auto read = [&](int64_t i) {
+        return e.convert(columns[Expr(i)].read(e, row, height), to.element,
+                         isUnsigned);
+      };
+      Lanes pairs = read(0);
+      for (auto [even, odd] : llvm::zip(pairs, read(1)))
+        even = shuffle(e, even, odd, 2 * height,
+                       [&](int64_t i) { return i / 2 + i % 2 * height; });
+      run.write(e, 2 * row, 2 * height, pairs);
+    });
+  }
   e.forEachVector(to.shape[0], side, 1, [&](Expr row, int64_t height) {
     e.forEachVector(to.shape[1], side, 1, [&](Expr column, int64_t width) {
       SmallVector<Lanes> in;
@@ -247,7 +295,7 @@ static void copyTransposing(VectorEmitter &e, const View &from, const View &to,
 
 static bool isReadable(const View &view, int64_t axis) {
   return axis < 0 || view.kind != View::Kind::Memory ||
-         view.strides[axis].is(0) || view.strides[axis].is(1);
+         llvm::is_contained({0, 1, -1, 2}, view.strides[axis].getConstant().value_or(3));
 }
 
 bool isReadable(const View &view) {

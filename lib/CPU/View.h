@@ -42,9 +42,13 @@ struct View {
   /// Part of one axis.
   View slice(int64_t axis, const Expr &first, int64_t extent) const;
 
+  /// What `tile.slice` gives, if constant offsets show that it is inside.
+  std::optional<View> sliceInside(ArrayRef<Expr> offsets,
+                                  ArrayRef<int64_t> to) const;
+
   Value getAddress(VectorEmitter &e) const;
   /// Of a view of rank 1: `width` elements, or a scalar if they are all equal.
-  /// A width above 1 needs a stride of 0 or 1.
+  /// A width above 1 needs a view that `isReadable`.
   Lanes read(VectorEmitter &e, const Expr &first, int64_t width) const;
   /// Of a view of rank 0.
   Lanes readScalar(VectorEmitter &e) const;
@@ -82,10 +86,9 @@ void collapse(ArrayRef<View *> views);
 /// elements. It transposes in registers when their contiguous axes differ.
 void copy(VectorEmitter &e, View from, View to, bool isUnsigned = false);
 
-/// Whether the stride of its vector axis is 0 or 1.
+/// Whether the stride of its vector axis is 0, 1, -1 or 2.
 bool isReadable(const View &view);
-/// `view`, or a copy of it, with the given element type and a stride of 0 or 1
-/// on its vector axis.
+/// `view`, or a copy of it, that is readable and has the given element type.
 View makeReadable(VectorEmitter &e, const View &view, Type element = {},
                   bool isUnsigned = false);
 /// `view`, or a copy of it, in memory with a stride of 1 on its vector axis.

@@ -139,7 +139,7 @@ static Block *getModuleBody(Emitter &e) {
 }
 
 Value callExternal(Emitter &e, StringRef name, Type result,
-                   ValueRange arguments) {
+                   ValueRange arguments, size_t fixedArguments) {
   Operation *module = getModuleBody(e)->getParentOp();
   auto callee = dyn_cast_if_present<LLVM::LLVMFuncOp>(
       SymbolTable::lookupSymbolIn(module, name));
@@ -149,7 +149,7 @@ Value callExternal(Emitter &e, StringRef name, Type result,
         builder, module->getLoc(), name,
         LLVM::LLVMFunctionType::get(
             result ? result : LLVM::LLVMVoidType::get(e.getContext()),
-            llvm::to_vector(arguments.getTypes())));
+            llvm::to_vector(arguments.take_front(fixedArguments).getTypes()), fixedArguments != SIZE_MAX));
     callee.setNoUnwind(true);
   }
   auto call = LLVM::CallOp::create(e, callee, arguments);

@@ -8,5 +8,6 @@ tile_library(TileCodegen
   LowerHost.cpp
   Machine.cpp
   Math.cpp
+  Print.cpp
   LINK TileIR TileRuntime
 )

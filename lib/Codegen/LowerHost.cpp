@@ -1,5 +1,6 @@
 #include "TileDialect/Codegen/ABI.h"
 #include "TileDialect/Codegen/Passes.h"
+#include "TileDialect/Codegen/Print.h"
 #include "TileDialect/IR/TileOps.h"
 #include "TileDialect/Runtime/ABI.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -59,13 +60,15 @@ static void emitAssertDisjoint(Emitter &e, AssertDisjointOp op) {
   e.require(e(holds) > 0, "a written array must not share memory, but ");
 }
 
-/// The back ends lower the tapes of tiles and of lanes.
-static void lowerTapeOp(Operation *op) {
-  if (!isa<PushOp, PopOp>(op) || touchesTiles(op) ||
+/// The back ends lower these ops for tiles and for lanes.
+static void lowerScalarEffect(Operation *op) {
+  if (!isa<PushOp, PopOp, PrintOp>(op) || touchesTiles(op) ||
       op->getParentOfType<SimtOp>())
     return;
   Emitter e(op);
-  if (auto push = dyn_cast<PushOp>(op)) {
+  if (auto print = dyn_cast<PrintOp>(op)) {
+    printOnHost(e, print, print.getValues());
+  } else if (auto push = dyn_cast<PushOp>(op)) {
     storeWords(e, moveTape(e, push.getValue().getType(), /*pushes=*/true),
                push.getValue());
   } else {
@@ -200,7 +203,7 @@ struct LowerHostPass : impl::TileLowerHostBase<LowerHostPass> {
     module.walk(checkLaunch);
     for (auto function : llvm::to_vector(module.getOps<FunctionOpInterface>()))
       if (!forGPU || !isa<KernelOp>(*function))
-        function.walk(lowerTapeOp);
+        function.walk(lowerScalarEffect);
   }
 };
 } // namespace

@@ -111,7 +111,7 @@ FailureOr<Compilation> compile(ModuleOp module, const CompileOptions &options) {
     return succeeded(pm.run(module));
   };
 
-  if (!run(Stage::Tile, buildFrontEnd))
+  if (!run(Stage::Tile, targets.gpu ? buildFrontEnd : buildCPUFrontEnd))
     return failure();
   Compilation result{
       {},

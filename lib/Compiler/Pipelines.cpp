@@ -38,19 +38,22 @@
 
 namespace mlir::tile {
 
-void buildFrontEnd(OpPassManager &pm) {
+static void addFrontEnd(OpPassManager &pm, bool forCPU) {
   pm.addPass(createTileCheck());
   pm.addPass(createSymbolDCEPass());
   pm.addPass(createTileExpandVjp());
   pm.addPass(createTileInline());
   pm.addPass(createSymbolDCEPass());
   pm.addPass(createTileGuard());
-  pm.addPass(createTileNormalize());
+  pm.addPass(createTileNormalize({forCPU}));
   // Only from here on is it safe to fold.
   pm.addPass(createCanonicalizerPass());
   pm.addPass(createCSEPass());
   pm.addPass(createTileFuse());
 }
+
+void buildFrontEnd(OpPassManager &pm) { addFrontEnd(pm, /*forCPU=*/false); }
+void buildCPUFrontEnd(OpPassManager &pm) { addFrontEnd(pm, /*forCPU=*/true); }
 
 void buildCPULoops(OpPassManager &pm) {
   pm.addPass(createTileLowerHost());
@@ -164,7 +167,7 @@ void registerTilePasses() {
   PassPipelineRegistration<ToLLVMOptions>(
       "tile-to-llvm", "Lower a tile program to the LLVM dialect, for a CPU",
       [](OpPassManager &pm, const ToLLVMOptions &options) {
-        buildFrontEnd(pm);
+        buildCPUFrontEnd(pm);
         buildCPULoops(pm);
         buildCPUVectors(pm, {options.arch, options.fastMath});
         buildLLVMLowering(pm);

@@ -18,6 +18,7 @@ add_library(TileEmulator SHARED
   MoveOps.cpp
   Numbers.cpp
   Parser.cpp
+  Print.cpp
   SharedMemory.cpp
   Streams.cpp
   TensorMap.cpp

@@ -126,7 +126,7 @@ const Opcodes &getControlOpcodes() {
       {"ret", decodeReturn},   {"exit", decodeReturn},
       {"bar", decodeBarrier},  {"barrier", decodeBarrier},
       {"membar", decodeFence}, {"fence", decodeFence},
-      {"trap", decodeTrap}};
+      {"trap", decodeTrap}, {"vprintf", decodePrint}};
   return opcodes;
 }
 

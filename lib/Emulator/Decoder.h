@@ -86,6 +86,8 @@ Instruction decode(const Statement &statement, Linker &linker);
 /// Each family's opcodes. Where two share one, the statement's last type
 /// chooses.
 using Opcodes = std::map<std::string_view, void (*)(Decoder &)>;
+/// The one instruction in the body that the parser gives to vprintf.
+void decodePrint(Decoder &d);
 const Opcodes &getIntegerOpcodes();
 const Opcodes &getFloatOpcodes();
 const Opcodes &getMoveOpcodes();

@@ -209,8 +209,16 @@ private:
         reject("unknown directive ", peek());
       }
     }
-    if (skip(";"))
+    if (skip(";")) {
+      if (name != "vprintf")
+        return;
+      Statement &body = function.statements.emplace_back();
+      body.words = {name};
+      for (const std::string &parameter : function.parameters)
+        body.operands.push_back({Operand::Kind::Address, parameter, 0, false, {}});
+      module.functions[name] = std::move(function);
       return;
+    }
     expect("{");
     for (int scope = 0; scope >= 0;)
       scope = parseItem(function, scope);

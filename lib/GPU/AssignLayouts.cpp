@@ -118,6 +118,14 @@ private:
         })
         .Case([&](FFTOp fft) { unite(fft.getSource(), fft); })
         .Case([&](UpdateOp update) { unite(update.getDest(), update); })
+        .Case<GatherOp, ScatterOp, AtomicOp>([&](auto) {
+          IndexedAccess access = *IndexedAccess::match(op);
+          Value moved = access.value ? access.value : op->getResult(0);
+          for (Value tile : op->getOperands().drop_front(access.value ? 2 : 1))
+            unite(tile, moved);
+          if (op->getNumResults() != 0)
+            unite(op->getResult(0), isa<ScatterOp>(op) ? access.whole : moved);
+        })
         .Case([&](PushOp push) { onTape(push.getValue()); })
         .Case([&](PopOp pop) { onTape(pop); })
         .Case<scf::ForOp, scf::IfOp, scf::WhileOp>([&](auto) {

@@ -34,7 +34,11 @@ Value emitAtomic(ThreadEmitter &e, Kind kind, Value address, Value operand) {
                                    kRelaxed, kScope)},
         type)[0];
 
-  Value guess = LLVM::LoadOp::create(e, bits.getType(), address,
+  // In shared memory a wrong guess costs no more than a load.
+  bool isShared =
+      cast<LLVM::LLVMPointerType>(address.getType()).getAddressSpace() == 3;
+  Value guess = isShared ? e.get(0, bits.getType())
+                         : LLVM::LoadOp::create(e, bits.getType(), address,
                                      getByteSize(type), /*isVolatile=*/true);
   Values last = e.loopWhile(
       {guess, e.get(0, e.getI1Type())},

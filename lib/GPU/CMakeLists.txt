@@ -8,6 +8,7 @@ tile_library(TileGPU
   Distribute.cpp
   Encodings.cpp
   FFT.cpp
+  Indexed.cpp
   InsertBarriers.cpp
   KernelLowering.cpp
   LaneVectors.cpp

@@ -19,7 +19,6 @@ struct Combiner {
   /// Whether it must never see padding, on which it might not end.
   bool loops;
 };
-Value combineBuiltIn(ThreadEmitter &e, ReduceOp op, Value a, Value b);
 Tile emitReduction(ThreadEmitter &e, Tile tile, ArrayRef<int64_t> axes,
                    const Combiner &combiner);
 

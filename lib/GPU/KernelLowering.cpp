@@ -3,6 +3,7 @@
 #include "Anchors.h"
 #include "PassDetail.h"
 #include "Pipelines.h"
+#include "TileDialect/Codegen/Print.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/IRMapping.h"
@@ -70,6 +71,7 @@ void KernelLowering::emit(Operation *op) {
         set(e.toIndex(position.extents[extent.getAxis()]));
       })
       .Case([&](SimtOp simt) { emitSimt(simt); })
+      .Case([&](PrintOp print) { emitPrint(print); })
       .Case([&](PushOp push) {
         tapes->push(round, push.getValue().getType(),
                     getParts(push.getValue()));
@@ -196,6 +198,15 @@ Value KernelLowering::emitUniformAccess(Operation *op) {
   return fetch(e, stage(e, {single, found[0].getType(), found}), single)[0];
 }
 
+void KernelLowering::emitPrint(PrintOp op) {
+  e.when(round ? 1 : equal(e.thread, 0), [&] {
+    Values line = formatLine(e, op, getParts(op.getValues()));
+    Value numbers = allocateWords(e, std::ssize(line));
+    storeWords(e, numbers, ArrayRef(line).drop_front());
+    callExternal(e, "vprintf", e.getI32Type(), {line[0], numbers});
+  });
+}
+
 Values KernelLowering::emitLane(SimtOp op, const Expr &laneRound,
                                 const Expr &isActive, ValueRange inputs) {
   round = laneRound;
@@ -227,7 +238,7 @@ void KernelLowering::emitSimt(SimtOp op) {
   bool runsOnce = kind && kind != AccessKind::Reads;
   op.walk([&](Operation *inner) {
     canFail |= isa<cf::AssertOp, PushOp, PopOp>(inner);
-    runsOnce |= isa<PushOp, PopOp>(inner);
+    runsOnce |= isa<PushOp, PopOp, PrintOp>(inner);
   });
   // With fewer lanes than threads, the others repeat lanes that have no
   // effects.

@@ -51,6 +51,7 @@ private:
   Value emitScalarAccess(Operation *op);
   /// The same, for the whole block.
   Value emitUniformAccess(Operation *op);
+  void emitPrint(PrintOp op);
   void emitSimt(SimtOp op);
   Values emitLane(SimtOp op, const Expr &round, const Expr &isActive,
                   ValueRange inputs);
@@ -92,6 +93,9 @@ private:
   Tile emitSlice(Value source, ValueRange offsets, Value pad,
                  const Layout &layout);
   void emitUpdate(UpdateOp op);
+
+  // Indexed.cpp.
+  void emitIndexed(Operation *op, const IndexedAccess &access);
 
   ThreadEmitter &e;
   Accesses accesses;

@@ -209,7 +209,7 @@ static void lowerAccess(Operation *op) {
         Value address = getAddress(e, atomic.getMemref(), atomic.getIndices());
         Value old = emitRead(e, address, atomic.getType());
         emitWrite(e, address,
-                  combineAtomically(e, atomic, old, atomic.getValue()));
+                  combineAtomically(e, atomic.getKind(), old, atomic.getValue()));
         atomic.replaceAllUsesWith(old);
       })
       .Case([&](memref::GetGlobalOp global) {

@@ -9,21 +9,6 @@
 
 namespace mlir::tile::device {
 
-Value combineBuiltIn(ThreadEmitter &e, ReduceOp op, Value a, Value b) {
-  using Kind = arith::AtomicRMWKind;
-  if (op.getKind() == ReduceKind::Add)
-    return *(e(a) + e(b));
-  if (op.getKind() == ReduceKind::Mul)
-    return *(e(a) * e(b));
-  bool isMax = op.getKind() == ReduceKind::Max;
-  Kind kind = isMax ? Kind::maxs : Kind::mins;
-  if (a.getType().isFloat())
-    kind = isMax ? Kind::maximumf : Kind::minimumf;
-  else if (op.getIsUnsigned())
-    kind = isMax ? Kind::maxu : Kind::minu;
-  return arith::getReductionOp(kind, e, e.getLoc(), a, b);
-}
-
 static Value combineIf(ThreadEmitter &e, const Combiner &combiner,
                        const Expr &exists, Value low, Value high) {
   if (!combiner.loops)

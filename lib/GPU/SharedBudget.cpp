@@ -16,6 +16,8 @@ int64_t countScratchBytes(Operation *op, int64_t threads,
                           function_ref<bool(OpOperand &)> isStaged) {
   if (isa<ReduceOp>(op))
     return countCopyBytes(op->getResult(0)) * threads / kWarpSize;
+  if (isa<ScatterOp, AtomicOp>(op))
+    return op->getNumResults() != 0 ? countCopyBytes(op->getResult(0)) : 0;
   int64_t bytes = 0;
   for (OpOperand &use : op->getOpOperands())
     if (isSharedOperand(use) ? !isStaged(use)

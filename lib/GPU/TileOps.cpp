@@ -3,6 +3,7 @@
 #include "Anchors.h"
 #include "KernelLowering.h"
 #include "Pipelines.h"
+#include "TileDialect/Codegen/CoreOps.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -128,7 +129,7 @@ void KernelLowering::emitReduce(ReduceOp op) {
   if (isBuiltIn && isHalfType(element))
     tile = convertElements(e, tile, e.getF32Type());
   auto combine = [&](Value a, Value b) {
-    return isBuiltIn ? combineBuiltIn(e, op, a, b)
+    return isBuiltIn ? combineScalars(e, *op.getKind(), op.getIsUnsigned(), a, b)
                      : emit(op.getCombiner().front(), {a, b})[0];
   };
   tile =
@@ -261,6 +262,8 @@ bool KernelLowering::emitTileOp(Operation *op) {
                            extract.getPad(), everywhere)
                      .values);
       })
+      .Case<GatherOp, ScatterOp, AtomicOp>(
+          [&](auto) { emitIndexed(op, *IndexedAccess::match(op)); })
       .Case([&](UpdateOp update) { emitUpdate(update); })
       .Default([&](Operation *) { isKnown = false; });
   return isKnown;

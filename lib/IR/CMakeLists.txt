@@ -1,8 +1,10 @@
 tile_library(TileIR
+  AlgebraOps.cpp
   ComputeOps.cpp
   GradientOps.cpp
+  IndexedOps.cpp
   KernelOps.cpp
-  RegionOps.cpp
+  OrderOps.cpp
   ShapeOps.cpp
   TileDialect.cpp
   TileTypes.cpp

@@ -36,6 +36,16 @@ LogicalResult KernelOp::verify() {
   return success();
 }
 
+LogicalResult PrintOp::verify() {
+  if (getText().contains('\0'))
+    return emitOpError("cannot print a null character");
+  if (size_t places = getText().count("{}"); places > getValues().size())
+    return emitOpError("expected a value for each of the ")
+           << places << " '{}', but got " << getValues().size();
+  auto tiles = llvm::filter_to_vector(getValues(), isTile);
+  return tiles.empty() ? success() : verifySameShape(*this, tiles);
+}
+
 LogicalResult LaunchOp::verify() {
   if (getGrid().empty() || getGrid().size() > 3)
     return emitOpError("expected a grid of 1 to 3 axes, but got ")

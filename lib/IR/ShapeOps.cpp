@@ -25,20 +25,26 @@ static OpFoldResult foldAbsorbing(Op op, Attribute source) {
   return foldSplat(source, op.getType());
 }
 
+LogicalResult tile::verifyBroadcast(Operation *op, const Twine &what,
+                                    ArrayRef<int64_t> from,
+                                    ArrayRef<int64_t> to) {
+  if (from.size() > to.size())
+    return op->emitOpError("cannot lower the rank from ")
+           << from.size() << " to " << to.size();
+  for (auto [axis, have, want] :
+       llvm::enumerate(from, to.take_back(from.size())))
+    if (have != 1 && have != want)
+      return op->emitOpError("expected axis ")
+             << axis << " of " << what << " to have extent 1 or " << want
+             << ", but got " << have;
+  return success();
+}
+
 LogicalResult BroadcastOp::verify() {
-  if (isTile(getSource())) {
-    ArrayRef<int64_t> from = getShapeOf(getSource());
-    ArrayRef<int64_t> to = getType().getShape();
-    if (from.size() > to.size())
-      return emitOpError("cannot lower the rank from ")
-             << from.size() << " to " << to.size();
-    for (auto [axis, have, want] :
-         llvm::enumerate(from, to.take_back(from.size())))
-      if (have != 1 && have != want)
-        return emitOpError("expected axis ")
-               << axis << " of the source to have extent 1 or " << want
-               << ", but got " << have;
-  }
+  if (isTile(getSource()) &&
+      failed(verifyBroadcast(*this, "the source", getShapeOf(getSource()),
+                             getType().getShape())))
+    return failure();
   return verifyElementType(*this, getSource().getType(), getType());
 }
 
@@ -84,6 +90,41 @@ LogicalResult ReshapeOp::verify() {
 
 OpFoldResult ReshapeOp::fold(FoldAdaptor adaptor) {
   return foldAbsorbing(*this, adaptor.getSource());
+}
+
+LogicalResult FlipOp::verify() {
+  return verifyAxes(*this, getAxisAttr().getInt(), getType().getRank());
+}
+
+OpFoldResult FlipOp::fold(FoldAdaptor adaptor) {
+  if (getType().getDimSize(getAxis()) == 1)
+    return getSource();
+  return foldSplat(adaptor.getSource(), getType());
+}
+
+LogicalResult ConcatOp::verify() {
+  int64_t axis = getAxisAttr().getInt();
+  if (getInputs().empty())
+    return emitOpError("expected at least one tile");
+  SmallVector<int64_t> shape(getShapeOf(getInputs()[0]));
+  if (failed(verifyAxes(*this, axis, std::ssize(shape))))
+    return failure();
+  int64_t total = 0;
+  for (auto [i, input] : llvm::enumerate(getInputs())) {
+    if (getShapeOf(input).size() == shape.size())
+      shape[axis] = getShapeOf(input)[axis];
+    if (Type expected = getType().clone(shape); input.getType() != expected)
+      return emitOpError("expected operand ")
+             << i << " to be " << expected << ", but got " << input.getType();
+    if (llvm::AddOverflow(total, shape[axis], total))
+      return emitOpError("has more elements than 64 bits can count");
+  }
+  shape[axis] = total;
+  return verifyResultShape(*this, shape);
+}
+
+OpFoldResult ConcatOp::fold(FoldAdaptor) {
+  return getInputs().size() == 1 ? getInputs()[0] : Value();
 }
 
 LogicalResult IotaOp::verify() {

@@ -34,27 +34,50 @@ Operation *TileDialect::materializeConstant(OpBuilder &builder, Attribute value,
   return arith::ConstantOp::materialize(builder, value, type, loc);
 }
 
-/// The optional `(%a, %b) { ... }` of a reduction.
+/// The optional `(%a, %b) { ... }` of a reduction or a scan.
 static ParseResult parseCombiner(OpAsmParser &parser, Region &region,
-                                 Type sourceType) {
+                                 ArrayRef<Type> tiles) {
   SmallVector<OpAsmParser::Argument> arguments;
   if (parser.parseArgumentList(arguments,
                                OpAsmParser::Delimiter::OptionalParen))
     return failure();
   if (arguments.empty())
     return success();
-  for (OpAsmParser::Argument &argument : arguments)
-    argument.type = getElementTypeOrSelf(sourceType);
+  if (tiles.empty())
+    return parser.emitError(parser.getNameLoc(), "expected at least one tile");
+  for (auto [i, argument] : llvm::enumerate(arguments))
+    argument.type = getElementTypeOrSelf(tiles[i % tiles.size()]);
   return parser.parseRegion(region, arguments);
 }
 
 static void printCombiner(OpAsmPrinter &printer, Operation *, Region &region,
-                          Type) {
+                          TypeRange) {
   if (region.empty())
     return;
   printer << " (" << ValueRange(region.getArguments()) << ") ";
   printer.printRegion(region, /*printEntryBlockArgs=*/false);
 }
+
+// These two have no text: the types follow from those of the tiles.
+static ParseResult parseSameTypes(OpAsmParser &, ArrayRef<Type> tiles,
+                                  SmallVectorImpl<Type> &results) {
+  results.assign(tiles);
+  return success();
+}
+
+static void printSameTypes(OpAsmPrinter &, Operation *, TypeRange, TypeRange) {}
+
+static ParseResult
+parseElementTypes(OpAsmParser &, ArrayRef<Type> tiles,
+                  ArrayRef<OpAsmParser::UnresolvedOperand> scalars,
+                  SmallVectorImpl<Type> &types) {
+  for (Type tile : tiles.take_front(scalars.size()))
+    types.push_back(getElementTypeOrSelf(tile));
+  return success();
+}
+
+static void printElementTypes(OpAsmPrinter &, Operation *, TypeRange,
+                              ValueRange, TypeRange) {}
 
 /// An array type that differs from `model` only in the element type given.
 static ParseResult parseElementType(OpAsmParser &parser, Type model,

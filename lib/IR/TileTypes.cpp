@@ -39,6 +39,11 @@ Type getGradientType(Type argument) {
   return isScalarType(argument) ? MemRefType::get({}, argument) : argument;
 }
 
+Type getMaskType(Type tile) {
+  auto known = dyn_cast<RankedTensorType>(tile);
+  return known ? known.clone(IntegerType::get(tile.getContext(), 1)) : tile;
+}
+
 Type getPartType(Type scalar) {
   auto complex = dyn_cast<ComplexType>(scalar);
   return complex ? complex.getElementType() : scalar;

@@ -10,6 +10,15 @@ bool touchesTiles(Operation *op) {
          llvm::any_of(op->getResults(), isTile);
 }
 
+bool hasPureRegion(Operation *op) { return isa<MapOp, ReduceOp, ScanOp>(op); }
+
+bool isInPureRegion(Operation *op) {
+  do
+    op = op->getParentOp();
+  while (op && !hasPureRegion(op));
+  return op != nullptr;
+}
+
 bool hasEntrySignature(FunctionOpInterface function) {
   return !function.isExternal() &&
          llvm::all_of(function.getResultTypes(), isScalarType) &&

@@ -39,6 +39,38 @@ inline LogicalResult verifyAxes(Operation *op, ArrayRef<int64_t> axes,
   return success();
 }
 
+/// Checks that `tiles`, of which there must be some, have one shape.
+inline LogicalResult verifySameShape(Operation *op, ValueRange tiles) {
+  if (tiles.empty())
+    return op->emitOpError("expected at least one tile");
+  for (Value tile : tiles)
+    if (getShapeOf(tile) != getShapeOf(tiles[0]))
+      return op->emitOpError("expected tiles of one shape, but got ")
+             << tiles[0].getType() << " and " << tile.getType();
+  return success();
+}
+
+/// Checks the elements of an op that compares them, if it does.
+inline LogicalResult verifyOrder(Operation *op, Type element, bool compares,
+                                 bool isUnsigned) {
+  if (compares && isa<ComplexType>(element))
+    return op->emitOpError("cannot order complex numbers");
+  if (isUnsigned && !(compares && element.isIntOrIndex()))
+    return op->emitOpError(
+        "allows 'unsigned' only on the max or min of integers");
+  return success();
+}
+
+/// Checks that `from` can be broadcast to `to`. `what` names it.
+LogicalResult verifyBroadcast(Operation *op, const Twine &what,
+                              ArrayRef<int64_t> from, ArrayRef<int64_t> to);
+
+SmallVector<Type> getElementTypes(TypeRange tiles);
+
+/// Checks the signature of a scalar region, and the code in it.
+LogicalResult verifyScalarRegion(Operation *op, Block &body,
+                                 TypeRange arguments, TypeRange results);
+
 /// Checks that `op` passes exactly the types that `callee` takes.
 LogicalResult verifyArguments(Operation *op, FunctionOpInterface callee,
                               ValueRange arguments);

@@ -106,6 +106,11 @@ static StringRef findUnsupportedForm(Operation *op,
         return unless(simt.getLanes() <= kMaxTileElements,
                       "it has more lanes than a tile can have elements");
       })
+      .Case([&](PrintOp print) {
+        // CUDA takes 32 numbers, some of which the position may need.
+        return unless(print.getValues().size() <= 12,
+                      "it is past the limit of 12 values");
+      })
       .Case([&](arith::TruncFOp trunc) {
         return unless(!trunc.getRoundingmode(),
                       "rounding is always to nearest; leave out the mode");

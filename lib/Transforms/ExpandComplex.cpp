@@ -1,5 +1,6 @@
 // Complex arithmetic as real arithmetic.
 
+#include "Expansions.h"
 #include "Rewrites.h"
 #include "TileDialect/IR/TileOps.h"
 #include "mlir/Conversion/ComplexToStandard/ComplexToStandard.h"
@@ -60,6 +61,29 @@ static Value expandBitcast(Emitter &e, Operation *bitcast) {
   return *e.bitcast(bits(e.make<complex::ReOp>(source)) |
                         (bits(e.make<complex::ImOp>(source)) << 32),
                     op.getType());
+}
+
+Values expandComplexMatmul(Emitter &e, MatmulOp op) {
+  Type wide = op.getAccumulationType();
+  auto split = [&](Value tile, bool isUnsigned) {
+    return mapMany(e, tile, [&](ArrayRef<Expr> x) {
+      Value z = createConversion(e, e.getLoc(), *x[0], wide, isUnsigned);
+      return Exprs{e.make<complex::ReOp>(z), e.make<complex::ImOp>(z)};
+    });
+  };
+  Values a = split(op.getA(), op.getIsUnsigned());
+  Values b = split(op.getB(), op.getIsUnsigned());
+  Values acc = op.getAcc() ? split(op.getAcc(), false) : Values(2);
+  auto product = [&](Value left, Value right, Value sum) -> Value {
+    return MatmulOp::create(e, op.getType().clone(getPartType(wide)), left,
+                            right, sum, /*isUnsigned=*/false, op.getTf32Attr());
+  };
+  Values parts{product(a[0], b[0], acc[0]), product(a[1], b[1], {}),
+               product(a[0], b[1], product(a[1], b[0], acc[1]))};
+  return {mapTiles(e, parts, [&](ArrayRef<Expr> x) {
+    Value z = complex::CreateOp::create(e, wide, *(x[0] - x[1]), *x[2]);
+    return e(convertElements(e, z, op.getType().getElementType()));
+  })};
 }
 
 LogicalResult expandComplexArithmetic(Operation *root) {

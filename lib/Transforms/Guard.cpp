@@ -138,10 +138,6 @@ static void guardCopy(Emitter &e, memref::CopyOp op) {
               "memref.copy has different sizes on axis " + Twine(axis));
 }
 
-static bool isInScalarRegion(Operation *op) {
-  return op->getParentOfType<MapOp>() || op->getParentOfType<ReduceOp>();
-}
-
 /// Whether the counter cannot pass the end of its type in any feasible time.
 static bool cannotWrap(scf::ForOp loop) {
   std::optional<int64_t> begin = getConstantIntValue(loop.getLowerBound());
@@ -175,7 +171,7 @@ static void guardLoop(Emitter &e, LoopLikeOpInterface loop) {
     Expr amount = value ? e(value) : e.toI64(step);
     Expr advances =
         forLoop && forLoop.getUnsignedCmp() ? !equal(amount, 0) : amount > 0;
-    if (!isInScalarRegion(loop)) {
+    if (!isInPureRegion(loop)) {
       e.require(advances, "the step of this loop is not positive");
     } else if (forLoop) {
       forLoop.setUpperBound(*select(advances, e(forLoop.getUpperBound()),

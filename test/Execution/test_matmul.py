@@ -10,6 +10,8 @@ from harness import (
     TYPES,
     assert_close,
     assert_same,
+    memref,
+    sized,
     compute,
     element,
     random,
@@ -245,3 +247,43 @@ def test_packed_panels_follow_writes_to_their_array():
     for _ in range(3):
         b[:8] = a @ b
     np.testing.assert_allclose(actual, b, rtol=0, atol=1e-11)
+
+
+SUM_OF_PRODUCTS = """
+tile.kernel @main(%A: !A, %B: !A, %C: !C) {{
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %step = arith.constant {k} : index
+  %height = arith.constant {m} : index
+  %block = tile.block_id 0
+  %row = arith.muli %block, %height : index
+  %K = memref.dim %A, %c1 : !A
+  %start = tile.load %C[%row, %c0] : !C -> !c
+  %sum = scf.for %k = %c0 to %K step %step iter_args(%acc = %start) -> !c {{
+    %a = tile.load %A[%row, %k] : !A -> !a
+    %b = tile.load %B[%k, %c0] : !A -> !b
+    %next = tile.matmul {options} %a, %b, %acc : !a, !b -> !c
+    scf.yield %next : !c
+  }}
+  tile.store %sum, %C[%row, %c0] : !c, !C
+  tile.return
+}}"""
+
+
+@pytest.mark.parametrize(("m", "n", "k"), [(32, 64, 32), (7, 5, 12), (9, 21, 3)])
+@pytest.mark.parametrize("name", ["i8", "i8 unsigned", "complex<f32>", "complex<f64>"])
+def test_loops_over_bytes_and_complex_numbers(name, m, n, k):
+    name, _, options = name.partition(" ")
+    total = "i32" if name == "i8" else name
+    depth = sized(2501, 101)
+    a, b = random((2 * m - 1, depth), name), random((depth, n - 1), name)
+    c = random((2 * m - 1, n - 1), total)
+    types = {"A": memref(a), "C": memref(c), "a": tile((m, k), name), "b": tile((k, n), name)}
+    program = "".join(f"!{t} = {text}\n" for t, text in (types | {"c": tile((m, n), total)}).items())
+    program += SUM_OF_PRODUCTS.format(m=m, k=k, options=options)
+    actual = run(program, a, b, c, grid=2)[2]
+    if name == "i8":
+        a, b = (x.view(np.uint8 if options else np.int8).astype(np.int32) for x in (a, b))
+        assert_same(actual, c + a @ b)
+    else:
+        assert_close(actual, c + wide(a) @ wide(b), 16, 4 * np.sqrt(depth))

@@ -26,6 +26,8 @@ struct Target {
   bool hasFMA = false;
   /// Mask registers, with loads and stores as fast as unmasked ones.
   bool hasAVX512 = false;
+  /// VNNI, which sums four products of bytes in one instruction.
+  bool hasByteProducts = false;
 };
 
 } // namespace mlir::tile::cpu

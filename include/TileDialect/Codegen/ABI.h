@@ -36,8 +36,9 @@ SmallVector<Value> loadWords(Emitter &e, Value words, TypeRange types);
 Value packWords(Emitter &e, ValueRange values);
 
 /// Calls an external function, declaring it on first use. `result` may be null.
+/// With `fixedArguments`, the function is variadic after that many.
 Value callExternal(Emitter &e, StringRef name, Type result,
-                   ValueRange arguments);
+                   ValueRange arguments, size_t fixedArguments = SIZE_MAX);
 /// Fails with `message` if `address` is null.
 void requireAddress(Emitter &e, Value address, const Twine &message);
 /// Pushes or pops room for a value of `type` on the tape, and gives its

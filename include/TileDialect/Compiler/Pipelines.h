@@ -27,6 +27,8 @@ struct GPUOptions {
 /// Checks, differentiates, guards, normalises and fuses. The result is tile IR
 /// for any target.
 void buildFrontEnd(OpPassManager &pm);
+/// The same, but it keeps the ops that the CPU back end has quicker code for.
+void buildCPUFrontEnd(OpPassManager &pm);
 /// Lowers host code, and turns kernels into loops over blocks.
 void buildCPULoops(OpPassManager &pm);
 /// Lowers tiles and math to native vectors.

@@ -1,4 +1,4 @@
-// Ops that compute new values from tiles.
+// Ops that compute each element on its own.
 
 #ifndef TILE_COMPUTE_OPS_TD
 #define TILE_COMPUTE_OPS_TD
@@ -75,115 +75,47 @@ def Tile_SimtOp : Tile_Op<"simt", [RecursiveMemoryEffects, SingleBlock]> {
 
 def Tile_YieldOp : Tile_Op<"yield", [
     Pure, ReturnLike, Terminator,
-    ParentOneOf<["MapOp", "ReduceOp", "SimtOp"]>]> {
+    ParentOneOf<["MapOp", "ReduceOp", "ScanOp", "SimtOp"]>]> {
   let summary = "Gives the results of a scalar region";
   let description = [{
-    The last op in the region of a `tile.map`, `tile.reduce` or `tile.simt`.
+    The last op in the region of a `tile.map`, `tile.reduce`, `tile.scan` or
+    `tile.simt`.
   }];
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
   let hasVerifier = 0;
 }
 
-def Tile_ReduceKind : I32EnumAttr<"ReduceKind", "a built-in reduction", [
-    I32EnumAttrCase<"Add", 0, "add">, I32EnumAttrCase<"Mul", 1, "mul">,
-    I32EnumAttrCase<"Max", 2, "max">, I32EnumAttrCase<"Min", 3, "min">]> {
+def Tile_Distribution : I32EnumAttr<"Distribution", "a distribution", [
+    I32EnumAttrCase<"Uniform", 0, "uniform">, I32EnumAttrCase<"Normal", 1, "normal">]> {
   let cppNamespace = "::mlir::tile";
 }
 
-def Tile_ReduceOp : Tile_ValueOp<"reduce"> {
-  let summary = "Combines the elements of a tile along some axes";
+def Tile_RandomOp : Tile_Op<"random", [Pure]> {
+  let summary = "Random numbers that depend only on a seed and on counters";
   let description = [{
-    The listed axes stay in the result with extent 1, and the element type does
-    not change. The kind is `add`, `mul`, `max` or `min`; without one, a region
-    combines two scalars, under the rules for the region of `tile.map`. Elements
-    combine in any order, so the region must be associative and commutative.
+    Each element is a function of the i64 `seed` and of its own counter. So it is
+    the same on every target, for every tiling and in the reverse pass. The
+    counters are integers: a tile of the result's shape, or a scalar that counts
+    up through the result in row-major order. The result may be a scalar too.
 
-    `max` and `min` propagate NaN, compare integers as signed unless marked
-    `unsigned`, and do not take complex numbers. The built-in kinds accumulate
-    f16 and bf16 in f32.
+    `uniform` gives floats in [0, 1), or integers of which all bits are random.
+    Its bits are the same on every target. `normal` gives floats with mean 0 and
+    variance 1, which may differ by rounding.
+
+    The generator is Threefry-2x32 with 20 rounds. With the counters 0, 1, ...,
+    `uniform` f32, f64, i32 and i64 are what JAX draws from a key of that seed.
 
     ```mlir
-    %sums = tile.reduce add %t axes [1] : tensor<8x32xf32> -> tensor<8x1xf32>
-    %top = tile.reduce max unsigned %n axes [0] : tensor<9xi8> -> tensor<1xi8>
-    %any = tile.reduce %bits axes [0] : tensor<9xi8> -> tensor<1xi8> (%a, %b) {
-      %or = arith.ori %a, %b : i8
-      tile.yield %or : i8
-    }
+    %u = tile.random uniform %seed, %first : index -> tensor<256xf32>
+    %noise = tile.random normal %seed, %positions : tensor<8x32xi64> -> tensor<8x32xf16>
     ```
   }];
-  let arguments = (ins Tile_Tile:$source, OptionalAttr<Tile_ReduceKind>:$kind,
-                       UnitAttr:$isUnsigned, DenseI64ArrayAttr:$axes);
-  let regions = (region MaxSizedRegion<1>:$combiner);
+  let arguments = (ins Tile_Distribution:$distribution, I64:$seed,
+                       AnyTypeOf<[AnySignlessIntegerOrIndex, Tile_IntegerTile]>:$counters);
+  let results = (outs AnyTypeOf<[Tile_Scalar, Tile_Tile]>:$result);
   let assemblyFormat = [{
-    ($kind^)? (`unsigned` $isUnsigned^)? $source `axes` $axes attr-dict
-    `:` type($source) `->` type($result)
-    `` custom<Combiner>($combiner, ref(type($source)))
-  }];
-  let hasRegionVerifier = 1;
-}
-
-def Tile_MatmulOp : Tile_ValueOp<"matmul", [
-    OptionalTypesMatchWith<"the accumulator has the result's type", "result",
-                           "acc", "$_self">]> {
-  let summary = "Matrix product, plus an optional accumulator";
-  let description = [{
-    `result[..., m, n] = acc[..., m, n] + sum over k of a[..., m, k] * b[..., k, n]`.
-    Leading axes are a batch, the same in all operands. The accumulator has the
-    result's type.
-
-    The three element types may differ, but the result must be a float if an
-    operand is, and complex if an operand is. The sum is kept in the widest of
-    them, at least f32 for floats, and is rounded once. Integers wrap, and are
-    widened as signed unless the op is marked `unsigned`. f32 means f32: `tf32`
-    allows, but does not oblige, a target to round f32 operands to TF32. `tf32x3`
-    allows it to split each into two TF32 numbers and add three products, which is
-    nearly as exact as f32 but gives NaN for an infinite operand.
-
-    ```mlir
-    %c = tile.matmul %a, %b, %acc : tensor<8x4xf32>, tensor<4x8xf16>
-        -> tensor<8x8xf64>
-    ```
-  }];
-  let arguments = (ins Tile_Tile:$a, Tile_Tile:$b, Optional<Tile_Tile>:$acc,
-                       UnitAttr:$isUnsigned, OptionalAttr<AnyAttrOf<[UnitAttr, ConfinedAttr<I64Attr, [IntMinValue<3>, IntMaxValue<3>]>]>>:$tf32);
-  let assemblyFormat = [{
-    (`unsigned` $isUnsigned^)? `` custom<TF32>($tf32) $a `,` $b (`,` $acc^)? attr-dict
-    `:` type($a) `,` type($b) `->` type($result)
-  }];
-  let extraClassDeclaration = [{
-    /// The element type in which the sum is kept.
-    Type getAccumulationType();
-    /// 0 for plain f32, 1 for `tf32` and 3 for `tf32x3`.
-    int64_t countTF32Passes() {
-      return !getTf32() ? 0 : ::llvm::isa<UnitAttr>(*getTf32()) ? 1 : 3;
-    }
-  }];
-}
-
-def Tile_FFTOp : Tile_ValueOp<"fft", [AllTypesMatch<["source", "result"]>]> {
-  let summary = "Discrete Fourier transform along one axis";
-  let description = [{
-    `result[k] = sum over j of source[j] * exp(-2 pi i j k / n)`, with a plus sign
-    for `inverse`. Neither direction normalises, so a round trip multiplies by
-    `n`. The elements are complex, and any length takes O(n log n) time. The
-    transform runs along `axis`, by default the last; other axes are a batch.
-
-    ```mlir
-    %spectrum = tile.fft %x : tensor<4x1000xcomplex<f32>>
-    %columns = tile.fft inverse %x axis 0 : tensor<4x1000xcomplex<f32>>
-    ```
-  }];
-  let arguments = (ins Tile_Tile:$source, UnitAttr:$inverse,
-                       OptionalAttr<I64Attr>:$axis);
-  let assemblyFormat = [{
-    (`inverse` $inverse^)? $source (`axis` $axis^)? attr-dict `:` type($source)
-  }];
-  let extraClassDeclaration = [{
-    int64_t getTransformAxis() {
-      return getAxis().value_or(getType().getRank() - 1);
-    }
-    int64_t getLength() { return getType().getDimSize(getTransformAxis()); }
+    $distribution $seed `,` $counters attr-dict `:` type($counters) `->` type($result)
   }];
 }
 

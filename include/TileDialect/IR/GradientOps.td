@@ -57,6 +57,22 @@ def Tile_StopGradientOp
   let hasVerifier = 0;
 }
 
+def Tile_StraightThroughOp
+    : Tile_Op<"straight_through", [Pure, SameOperandsAndResultType]> {
+  let summary = "One value, with the derivative of another";
+  let description = [{
+    Gives `value`, a scalar or a tile. Gradients treat the result as `proxy`.
+
+    ```mlir
+    %quantised = tile.straight_through %rounded, %x : tensor<32xf32>
+    ```
+  }];
+  let arguments = (ins AnyTypeOf<[Tile_Scalar, Tile_Tile]>:$value, AnyType:$proxy);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "$value `,` $proxy attr-dict `:` type($value)";
+  let hasVerifier = 0;
+}
+
 def Tile_PushOp : Tile_Op<"push", [MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "Saves a value on the tape";
   let description = [{

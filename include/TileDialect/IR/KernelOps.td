@@ -84,6 +84,25 @@ def Tile_GridDimOp : Tile_GridOp<"grid_dim"> {
   }];
 }
 
+def Tile_PrintOp : Tile_Op<"print", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Writes a line to standard output, for debugging";
+  let description = [{
+    Each `{}` in the text stands for the next value, and any values that are left
+    follow it. There may be 12. Floats get enough digits to be told apart. Tiles
+    must have one shape; each element gets a line, which starts with its position.
+
+    A host function, a block or a lane may print. The lines of different blocks
+    and lanes come in any order, and a GPU's only when it is waited for. A reverse
+    pass prints nothing.
+
+    ```mlir
+    tile.print "block {}: sums" %block, %sums : index, tensor<4xf32>
+    ```
+  }];
+  let arguments = (ins StrAttr:$text, Variadic<AnyTypeOf<[Tile_Scalar, Tile_Tile]>>:$values);
+  let assemblyFormat = "$text attr-dict ($values^ `:` type($values))?";
+}
+
 def Tile_LaunchOp : Tile_Op<"launch", [
     AttrSizedOperandSegments,
     DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {

@@ -48,6 +48,30 @@ def Tile_ReshapeOp : Tile_ValueOp<"reshape"> {
   let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
 }
 
+def Tile_FlipOp : Tile_ValueOp<"flip", [AllTypesMatch<["source", "result"]>]> {
+  let summary = "Reverses the order of the elements along an axis";
+  let description = [{
+    ```mlir
+    %mirrored = tile.flip %a axis 1 : tensor<4x8xf32>
+    ```
+  }];
+  let arguments = (ins Tile_Tile:$source, I64Attr:$axis);
+  let assemblyFormat = "$source `axis` $axis attr-dict `:` type($source)";
+}
+
+def Tile_ConcatOp : Tile_ValueOp<"concat"> {
+  let summary = "Joins tiles along an axis";
+  let description = [{
+    The tiles have one element type, and the same extents on all other axes.
+
+    ```mlir
+    %wide = tile.concat %a, %b axis 1 : tensor<4x8xf32>, tensor<4x3xf32> -> tensor<4x11xf32>
+    ```
+  }];
+  let arguments = (ins Variadic<Tile_Tile>:$inputs, I64Attr:$axis);
+  let assemblyFormat = "$inputs `axis` $axis attr-dict `:` type($inputs) `->` type($result)";
+}
+
 def Tile_IotaOp : Tile_ValueOp<"iota"> {
   let summary = "Each element's position on an axis";
   let description = [{

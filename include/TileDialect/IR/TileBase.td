@@ -22,6 +22,11 @@ def Tile_Tile
     : Type<CPred<"::mlir::tile::isTileType($_self)">,
            "tile (a tensor of scalars with static, positive extents)",
            "::mlir::RankedTensorType">;
+def Tile_IntegerTile
+    : Type<And<[Tile_Tile.predicate,
+                CPred<"::mlir::getElementTypeOrSelf($_self).isIntOrIndex()">]>,
+           "tile of integers", "::mlir::RankedTensorType">;
+
 def Tile_Array
     : Type<CPred<"::mlir::tile::isArrayType($_self)">,
            "array (a ranked, strided memref of scalars other than index)",

@@ -26,6 +26,10 @@ constexpr llvm::StringLiteral kAdjointAttrName = "tile.adjoint";
 /// Whether `op` has an operand or a result that is a tile.
 bool touchesTiles(Operation *op);
 
+/// Whether the region of `op` is pure scalar code, which cannot fail.
+bool hasPureRegion(Operation *op);
+bool isInPureRegion(Operation *op);
+
 /// Whether `function` can be called from outside: it has a body, takes arrays
 /// and scalars, and returns only scalars.
 bool hasEntrySignature(FunctionOpInterface function);
@@ -50,5 +54,39 @@ Value createConversion(OpBuilder &builder, Location loc, Value value, Type to,
 
 #define GET_OP_CLASSES
 #include "TileDialect/IR/TileOps.h.inc"
+
+namespace mlir::tile {
+
+/// What `tile.gather`, `tile.scatter` and `tile.atomic` have in common.
+struct IndexedAccess {
+  /// Nothing for any other op.
+  static std::optional<IndexedAccess> match(Operation *op);
+
+  /// The axis of the tile along which an offset on `axis` advances, or -1.
+  int64_t getWalkedAxis(int64_t axis) const {
+    return isTile(indices[axis])
+               ? -1
+               : std::max<int64_t>(
+                     axis + std::ssize(shape) - std::ssize(indices), -1);
+  }
+  bool hasOnlyOffsets() const { return llvm::none_of(indices, isTile); }
+
+  /// The array or the tile that is indexed.
+  Value whole;
+  SmallVector<Value> indices;
+  /// Of the elements that move.
+  ArrayRef<int64_t> shape;
+  /// These may be null.
+  Value mask;
+  Value value;
+  /// Unset for a gather, and for a scatter that stores.
+  std::optional<UpdateKind> kind;
+  bool isUnsigned = false;
+};
+
+/// Whether `op` adds to an array and does not return the old values.
+bool isArraySum(Operation *op);
+
+} // namespace mlir::tile
 
 #endif

@@ -1,5 +1,8 @@
+include "TileDialect/IR/AlgebraOps.td"
 include "TileDialect/IR/ComputeOps.td"
 include "TileDialect/IR/GradientOps.td"
+include "TileDialect/IR/IndexedOps.td"
 include "TileDialect/IR/KernelOps.td"
+include "TileDialect/IR/OrderOps.td"
 include "TileDialect/IR/ShapeOps.td"
 include "TileDialect/IR/WindowOps.td"

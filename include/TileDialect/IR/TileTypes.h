@@ -29,6 +29,9 @@ inline bool isDifferentiable(Type type) {
 /// The array that holds the gradient of an array or a scalar argument.
 Type getGradientType(Type argument);
 
+/// A tile of i1 with the shape of `tile`, which the parser may not have checked.
+Type getMaskType(Type tile);
+
 /// The type of each part of a complex number, or else `scalar` itself.
 Type getPartType(Type scalar);
 /// The bytes that a scalar takes in an array; an i1 takes one.

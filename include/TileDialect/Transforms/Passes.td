@@ -38,15 +38,20 @@ def TileGuard : Pass<"tile-guard", "ModuleOp"> {
 def TileNormalize : Pass<"tile-normalize", "ModuleOp"> {
   let summary = "Reduces a program to the core ops";
   let description = [{
-    Turns `arith` and `math` ops on tiles into `tile.map`, complex matmuls into
-    real ones, and FFTs whose length has a large prime factor into convolutions
-    (Bluestein's method). Complex arithmetic becomes real arithmetic, which
-    keeps upstream's inexact complex folds from ever applying. A scalar atomic
-    addition whose old value is unused becomes `tile.atomic_add`, and
+    Expands the composite ops: scans, sorts, searches, reductions of several
+    tiles, factors and solves, random numbers, printed tiles, real FFTs, and FFTs
+    whose length has a large prime factor (Bluestein's method). `arith` and `math`
+    ops on tiles become `tile.map`. Complex arithmetic becomes real arithmetic,
+    which keeps upstream's inexact complex folds from ever applying. A scalar
+    atomic addition whose old value is unused becomes `tile.atomic_add`, and
     `tile.stop_gradient` goes. It has to run before any folding.
   }];
-  let dependentDialects = ["TileDialect", "math::MathDialect",
-                           "scf::SCFDialect"];
+  let dependentDialects = ["TileDialect", "math::MathDialect", "memref::MemRefDialect",
+                           "scf::SCFDialect", "vector::VectorDialect"];
+  let options = [
+    Option<"forCPU", "for-cpu", "bool", "false",
+           "Keep what only a CPU lowers: `tile.concat`, `tile.flip`, complex matmuls and ordered scatters">
+  ];
 }
 
 def TileFuse : Pass<"tile-fuse"> {

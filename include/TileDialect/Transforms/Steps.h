@@ -3,6 +3,9 @@
 #ifndef TILEDIALECT_TRANSFORMS_STEPS_H
 #define TILEDIALECT_TRANSFORMS_STEPS_H
 
+#include "TileDialect/Codegen/Emitter.h"
+#include "TileDialect/IR/TileOps.h"
+
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 
@@ -22,6 +25,17 @@ LogicalResult checkPlaces(FunctionOpInterface function);
 
 /// Leaves only `for`, `if` and `while` of the `scf` ops under `root`.
 LogicalResult normalizeControlFlow(Operation *root);
+
+/// Who takes the code next. Autodiff has rules for some composite ops, and the
+/// CPU back end has quicker code for some.
+enum class ExpandFor : uint8_t { Gradients, AnyTarget, CPU };
+
+/// Writes the ops that `user` does not know with ops that it does.
+void expandComposites(FunctionOpInterface function, ExpandFor user);
+
+/// Combines halves until one element is left. Unlike a quotient, that gives the
+/// derivative of a product even where a factor is zero.
+Emitter::Values expandToTree(Emitter &e, ReduceOp op);
 
 } // namespace mlir::tile
 
