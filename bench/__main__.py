@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import math
 import os
 import re
 import statistics
@@ -49,7 +50,7 @@ def measure(row: Row, peers: Peers, options: argparse.Namespace) -> None:
             *(format_time(times[name]) if name in times else "" for name in ("tile", *PEERS)),
             f"{ratio:.2f}",
             f"{case.goal:g}",
-            "" if case.times_compile else f"{share:.0%}",
+            "" if math.isnan(share) else f"{share:.0%}",
             "yes" if ratio >= case.goal else "memory" if at_memory_speed else "NO",
             f"{ours.compile_ms:.0f}",
             f"{ours.peak_mib:.0f}",

@@ -38,6 +38,10 @@ class Case:
     gradients: bool = False
     # Whether the row is about the time to compile, and not the time to run.
     times_compile: bool = False
+    # Whether a loop that does only its arithmetic or its memory traffic can stand beside it.
+    has_limit: bool = True
+    # What to compare of each result, if the implementations need not agree on its elements.
+    summarise: Callable[[Array], Array] = lambda result: result
     # For a program with other parameters: all its arguments, and what to check of them after a run.
     arguments: Callable[[], list[Array]] | None = None
     results: Callable[[list[Array]], tuple[Array, ...]] = lambda arrays: (arrays[-1],)

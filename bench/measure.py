@@ -50,6 +50,7 @@ def check(who: str, results: Any, case: Case, folder: Path, epsilons: int) -> No
     # Only the weights and their gradients are in half precision, so they are rounded once.
     allowed = float(precision.eps) * (epsilons if precision.bits > 16 else 1)
     for result, expected in zip(map(np.asarray, as_tuple(results)), references, strict=True):
+        result, expected = case.summarise(result), case.summarise(expected)
         error = np.linalg.norm(result - expected) / np.linalg.norm(expected)
         if result.shape != expected.shape or not error < allowed:
             raise RuntimeError(f"{who} is wrong: its relative error is {error:.2g}")
@@ -74,7 +75,7 @@ class Ours:
         """Also leaves the reference in `folder`, for the peers."""
         arrays = make_arrays(case)
         wide = [
-            x if x.dtype.kind == "i" else x.astype(np.result_type(x, np.float64)) for x in arrays
+            x.copy() if x.dtype.kind in "ib" else x.astype(np.result_type(x, np.float64)) for x in arrays
         ]
         if not case.arguments:
             del wide[len(case.inputs)]
@@ -151,7 +152,7 @@ def _prepare(row: Row, name: str, folder: Path) -> None:
         if name != "Warp" and not case.times_compile:
             _grow_heap(step)
         _timer = lambda: first_ms if case.times_compile else median_ms(step)  # noqa: E731
-    elif case.times_compile:
+    elif case.times_compile or not case.has_limit:
         _timer = lambda: float("nan")  # noqa: E731
     elif case.flops:
         peak, operations = native.peak()

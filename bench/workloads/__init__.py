@@ -11,4 +11,7 @@ NAMES = (
     "row_sums",
     "attention",
     "mlp",
+    "indexed",
+    "order",
+    "algebra",
 )

@@ -41,7 +41,10 @@ void SharedMemory::checkOrder(const History &history, const Moment &before,
           : seen[now.thread / 32][before.thread / 32] > before.arrivals)
     return;
   bool isShared = &before == &history.write && history.hasManyWriters;
-  if (isShared ? before.barriers == now.barriers : !isOrdered(before, now))
+  bool passedAll = before.barriers != now.barriers ||
+                   (!history.spansWarps && shareWarp(before, now) &&
+                    before.warpBarriers != now.warpBarriers);
+  if (!(isShared ? passedAll : isOrdered(before, now)))
     fail("race on shared byte ", &history - histories.data(), ", which thread ",
          before.thread, " ", verb, " on line ", before.line,
          " with no barrier since");
@@ -87,10 +90,13 @@ std::byte *SharedMemory::update(uint64_t offset, size_t bytes,
       checkOrder(history, history.write, "wrote", now);
     // A plain access must be ordered after all the updates, not only the last.
     if (history.isAtomic && history.write.barriers == now.barriers &&
-        (history.hasManyWriters || !isOrdered(history.write, now)))
+        (history.hasManyWriters || !isOrdered(history.write, now))) {
       history.hasManyWriters = true;
-    else
+      history.spansWarps |= !shareWarp(history.write, now);
+      history.write = now;
+    } else {
       history = {now, {}, {}};
+    }
     history.isAtomic = true;
   }
   return data.data() + offset;

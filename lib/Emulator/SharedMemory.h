@@ -70,6 +70,8 @@ private:
     bool isInFlight = false;
     bool isAtomic = false;
     bool hasManyWriters = false;
+    /// Whether those atomic writers are in different warps.
+    bool spansWarps = false;
   };
 
   std::span<History> claim(uint64_t offset, size_t bytes);

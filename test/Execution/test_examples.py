@@ -261,3 +261,60 @@ def test_demo_script(tmp_path):
 @pytest.mark.parametrize("name", ["tutorial", "gradients"])
 def test_the_commands_of_a_page(name, tmp_path):
     pages.replay(name, tmp_path, WITH_TOOLS)
+
+
+def check_example(name, function, inputs, shape):
+    """Its values in f32, and its gradients in f64."""
+    narrow = [x.astype(np.float32) for x in inputs]
+    assert_near(result(name, *narrow, shape=shape, element="f32"), function(*map(wide, narrow)), 64)
+
+    def reference(*arrays):
+        arrays[-1][...] = function(*arrays[:-1])
+
+    check(in_f64(name), reference, *inputs, np.zeros(shape))
+
+
+def test_nbody():
+    def accelerate(bodies):
+        separations = bodies[:3, None, :] - bodies[:3, :, None]
+        return (separations * bodies[3] / ((separations**2).sum(0) + 0.01) ** 1.5).sum(2)
+
+    check_example("nbody", accelerate, [random((4, 70), "f64")], (3, 70))
+
+
+def test_stencil():
+    def diffuse(u):
+        p = np.pad(u, 1)
+        return 0.2 * (u + p[:-2, 1:-1] + p[2:, 1:-1] + p[1:-1, :-2] + p[1:-1, 2:])
+
+    check_example("stencil", diffuse, [random((30, 140), "f64")], (30, 140))
+
+
+def test_cholesky_solve():
+    def solve(a, b):
+        return np.linalg.solve(np.tril(a) + np.tril(a, -1).mT, b[..., None])[..., 0]
+
+    x = random((21, 16, 20), "f64")
+    inputs = [x @ x.mT / 16 + np.eye(16), random((21, 16), "f64")]
+    check_example("cholesky_solve", solve, inputs, (21, 16))
+
+
+def test_causal_attention():
+    def attend(q, k, v):
+        weights = np.tril(np.exp(q @ k.mT / 8))
+        return weights / weights.sum(2, keepdims=True) @ v
+
+    shape = (2, sized(150, 70), 64)
+    check_example("causal_attention", attend, [random(shape, "f64", i) for i in range(3)], shape)
+
+
+def test_lu():
+    a = random((2, 16, 16), "f64")
+    _, lu, order = run(in_f64("lu"), a, np.zeros_like(a), np.zeros((2, 16), np.int32))
+    lower = np.tril(lu, -1) + np.eye(16)
+    assert_near(lower @ np.triu(lu), np.take_along_axis(a, order[..., None], 1), 16)
+    assert np.abs(lower).max() == 1
+    # The gradient of log |det A| is the transposed inverse.
+    seed = np.eye(16) / lu
+    _, (g,) = vjp(in_f64("lu"), a, lu, order, cotangents={1: seed}, wanted=[0])
+    assert_near(g, np.linalg.inv(a).mT, 1000)

@@ -274,7 +274,10 @@ GRADIENTS = {
     "attention": [["--cotangent=3=1"], ["--cotangent=3=1", "--entry=main_custom"]],
     "layer_norm": [["--cotangent=3=1"]],
     "low_pass": [["--cotangent=2=1"]],
+    "causal_attention": [["--cotangent=3=1"]],
+    "cholesky_solve": [["--cotangent=2=1"]],
     "mlp/network": [],
+    "solvers/solvers": [],
     **dict.fromkeys(
         ["fft_filter", "grouped_matmul", "lanes", "matmul", "mixed_matmul", "naive_matmul"],
         [["--cotangent=2=1"]],
