@@ -107,10 +107,14 @@ def two_axes(count: int, n: int) -> Case:
             i = wp.tid()
             rows = wp.tile_load(x[i], shape=(n, n))
             wp.tile_fft(rows)
-            wp.tile_store(y[i], wp.tile_transpose(rows))
+            wp.tile_store(y[i], rows)
+            turned = wp.tile_transpose(wp.tile_load(y[i], shape=(n, n), storage="shared"))
+            wp.tile_store(y[i], turned)
             columns = wp.tile_load(y[i], shape=(n, n))
             wp.tile_fft(columns)
-            wp.tile_store(y[i], wp.tile_transpose(columns))
+            wp.tile_store(y[i], columns)
+            back = wp.tile_transpose(wp.tile_load(y[i], shape=(n, n), storage="shared"))
+            wp.tile_store(y[i], back)
 
         return kernel
 

@@ -140,7 +140,7 @@ def masks(count: int) -> Iterator[Case]:
     yield operation(
         f"masked load {count}",
         arguments,
-        ("%y = tile.gather %X[%first] mask %m : !X[index] -> !y", 1024, "x"),
+        ("%y = tile.gather %X[%first] mask %m : !X[index] -> !y", 4096, "x"),
         lambda m, x, y: np.multiply(x, m, out=y),
         lambda torch, m, x, y: torch.where(m, x, torch.zeros(()), out=y),
         in_warp(False),
@@ -148,7 +148,7 @@ def masks(count: int) -> Iterator[Case]:
     yield operation(
         f"masked store {count}",
         arguments,
-        ("tile.scatter %x, %Y[%first] mask %m : !x, !Y[index]", 1024, "y"),
+        ("tile.scatter %x, %Y[%first] mask %m : !x, !Y[index]", 4096, "y"),
         lambda m, x, y: np.where(m, x, y),
         lambda torch, m, x, y: torch.where(m, x, y, out=y),
         in_warp(True),

@@ -13,6 +13,7 @@ tile_library(TileCPU
   ProductForm.cpp
   Reduce.cpp
   RegionVectorizer.cpp
+  Scan.cpp
   Schedule.cpp
   Simt.cpp
   Target.cpp

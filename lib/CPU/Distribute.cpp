@@ -121,7 +121,7 @@ static Axes orderAxes(KernelOp kernel, ArrayRef<TileArrayUse> uses) {
 
 /// Roughly the nanoseconds that `block` takes. It only decides whether a launch
 /// is worth waking other threads for.
-static double estimateCost(Block &block) {
+static double estimateCost(Block &block, double lockedWeight = 1) {
   constexpr double kPerElement = 0.03;
   constexpr double kUnknownTrips = 64;
   double cost = 0;
@@ -136,7 +136,7 @@ static double estimateCost(Block &block) {
     double inner = 0;
     for (Region &region : op.getRegions())
       for (Block &nested : region)
-        inner += estimateCost(nested);
+        inner += estimateCost(nested, lockedWeight);
 
     if (auto matmul = dyn_cast<MatmulOp>(op)) {
       cost += kPerElement / 3 * matmul.getType().getNumElements() *
@@ -144,7 +144,7 @@ static double estimateCost(Block &block) {
     } else if (auto fft = dyn_cast<FFTOp>(op)) {
       cost += 2 * kPerElement * elements * std::log2(fft.getLength());
     } else if (auto access = IndexedAccess::match(&op)) {
-      cost += 0.3 * ShapedType::getNumElements(access->shape);
+      cost += 0.3 * ShapedType::getNumElements(access->shape) * (cpu::needsLock(&op) ? lockedWeight : 1);
     } else if (auto loop = dyn_cast<scf::ForOp>(op)) {
       std::optional<APInt> trips = loop.getStaticTripCount();
       cost += inner * (trips ? trips->roundToDouble() : kUnknownTrips);
@@ -266,10 +266,11 @@ static Plan makePlan(KernelOp kernel) {
     for (auto [i, axis] : llvm::enumerate(order))
       use.separated |= (byAxis >> axis & 1) << i;
   }
-  return {
-      order,
-      static_cast<int64_t>(std::clamp(estimateCost(kernel.front()), 1.0, 1e9)),
-      uses};
+  // Threads that would mostly wait for the lock only slow each other down.
+  double cost = estimateCost(kernel.front());
+  bool isSerial = estimateCost(kernel.front(), /*lockedWeight=*/0) < cost / 2;
+  return {order, isSerial ? 0 : static_cast<int64_t>(std::clamp(cost, 1.0, 1e9)),
+          uses};
 }
 
 namespace {

@@ -12,6 +12,24 @@ SmallVector<View *> Source::getViews() {
   return views;
 }
 
+void Source::putLast(int64_t axis, View &other) {
+  SmallVector<int64_t> order;
+  int64_t vectorAxis = other.getVectorAxis();
+  for (int64_t i : llvm::seq(other.getRank()))
+    if (i != axis && i != vectorAxis && other.shape[i] > 1)
+      order.push_back(i);
+  order.push_back(axis);
+  if (axis != vectorAxis)
+    order.push_back(vectorAxis);
+  SmallVector<View *> views = getViews();
+  views.push_back(&other);
+  for (View *view : views) {
+    *view = view->transpose(order);
+    view->shape.resize(order.size());
+    view->strides.resize(order.size());
+  }
+}
+
 Source Source::getRow(VectorEmitter &e, ArrayRef<Expr> position) const {
   Source row = *this;
   for (View *view : row.getViews())

@@ -17,6 +17,9 @@ struct Source {
 
   /// All its views, which have one shape, for changes that apply to them all.
   SmallVector<View *> getViews();
+  /// In these views and `other`, drops the axes of extent 1, and puts `axis`
+  /// last, or just before the vectors' axis.
+  void putLast(int64_t axis, View &other);
   /// Fixes all axes but the last, and reads what is constant along that one.
   Source getRow(VectorEmitter &e, ArrayRef<Expr> position) const;
   /// Of a row.
@@ -47,7 +50,12 @@ void emitMap(VectorEmitter &e, Source source);
 void emitReduce(VectorEmitter &e, ReduceOp op, Source source,
                 const View &result, const IRMapping &scalars);
 
-/// `result` must not overlap the inputs of `source`.
+/// Combines vectors as a built-in reduction does.
+Lanes combineLanes(Emitter &e, ReduceKind kind, bool isUnsigned, const Lanes &a,
+                   const Lanes &b);
+
+/// For these two, `result` must not overlap the inputs of `source`.
+void emitScan(VectorEmitter &e, ScanOp op, Source source, View result);
 void emitFFT(VectorEmitter &e, FFTOp op, Source source, View result);
 
 } // namespace mlir::tile::cpu

@@ -27,18 +27,8 @@ public:
         inverse(op.getInverse()), n(op.getLength()),
         part(getPartType(result.element)), width(e.getNativeWidth(part)),
         maxRadix(e.target.vectorRegisters >= 32 ? 16 : 10) {
-    // Drop the axes of extent 1, and put that of the transform last but one.
-    SmallVector<int64_t> order;
-    int64_t axis = op.getTransformAxis();
-    int64_t vectorAxis = result.getVectorAxis();
-    isLastAxis = axis == vectorAxis;
-    for (int64_t other : llvm::seq(result.getRank()))
-      if (other != axis && other != vectorAxis && result.shape[other] > 1)
-        order.push_back(other);
-    order.push_back(axis);
-    if (!isLastAxis)
-      order.push_back(vectorAxis);
-    reorder(order);
+    isLastAxis = op.getTransformAxis() == result.getVectorAxis();
+    source.putLast(op.getTransformAxis(), result);
   }
 
   void emit() {
@@ -61,16 +51,6 @@ public:
 private:
   using Load = function_ref<ComplexExpr(const Expr &)>;
   using Store = function_ref<void(const Expr &, const ComplexExpr &)>;
-
-  void reorder(ArrayRef<int64_t> order) {
-    SmallVector<View *> views = source.getViews();
-    views.push_back(&result);
-    for (View *view : views) {
-      *view = view->transpose(order);
-      view->shape.resize(order.size());
-      view->strides.resize(order.size());
-    }
-  }
 
   // Costs are in cycles, roughly, and serve only to compare plans.
   double getButterflyCost(int64_t radix) const {

@@ -2,7 +2,7 @@
 //
 // A row whose elements are neighbours in memory moves as masked vectors. Any
 // other element moves alone, which is as fast as a processor's own gather. One
-// that is outside or masked goes to a spare slot, so nothing branches on data.
+// that is masked goes to a spare slot, since a branch on that would be a guess.
 
 #include "Indexed.h"
 
@@ -10,6 +10,11 @@
 
 namespace mlir::tile::cpu {
 namespace {
+
+/// Arrays larger than the L2 cache are prefetched this far ahead.
+constexpr int64_t kCachedBytes = 1 << 20;
+constexpr int64_t kLeadElements = 32;
+constexpr int64_t kLeadRows = 4;
 
 class Mover {
 public:
@@ -27,6 +32,10 @@ public:
     while (axis > 0 && shape[axis] == 1)
       --axis;
     extent = axis < 0 ? 1 : shape[axis];
+    Expr bytes = getByteSize(element);
+    for (const Expr &size : views.sizes)
+      bytes = bytes * size;
+    isLarge = bytes > kCachedBytes;
     e.nest(ArrayRef(shape).take_front(std::max<int64_t>(axis, 0)),
            [&](ArrayRef<Expr> at) { emitRow(at); });
   }
@@ -70,15 +79,34 @@ private:
     Expr isRun = 0;
     if (varying.size() == 1 && !views.indices[varying[0]])
       isRun = equal(views.whole.strides[varying[0]], 1);
+    auto locate = [&](const Expr &i) {
+      Place place = row;
+      for (int64_t index : varying)
+        advance(place, index, at, i);
+      return place;
+    };
+    auto moveElements = [&](bool prefetches) {
+      auto fetch = [&](const Expr &i) {
+        e.prefetch(getAddress(locate(i).distance), /*forWriting=*/false);
+      };
+      int64_t lead = prefetches ? kLeadElements : extent;
+      e.forEachVector(extent - lead, 1, 4, [&](Expr i, int64_t) {
+        fetch(i + lead);
+        moveOne(at, i, locate(i));
+      });
+      e.forEachVector(lead, 1, 4, [&](Expr i, int64_t) {
+        moveOne(at, i + (extent - lead), locate(i + (extent - lead)));
+      });
+    };
     e.when(
-        isRun, [&] { moveRun(at, row, varying[0]); },
+        isRun, [&] {
+          if (!access.hasOnlyOffsets() && !at.empty())
+            prefetchRun(at);
+          moveRun(at, row, varying[0]); },
         [&] {
-          e.forEachVector(extent, 1, 4, [&](Expr i, int64_t) {
-            Place place = row;
-            for (int64_t index : varying)
-              advance(place, index, at, i);
-            moveOne(at, i, place);
-          });
+          e.when(
+              extent >= 4 * kLeadElements ? isLarge : 0,
+              [&] { moveElements(true); }, [&] { moveElements(false); });
         });
   }
 
@@ -110,12 +138,47 @@ private:
   }
 
   void moveOne(ArrayRef<Expr> at, const Expr &i, const Place &place) {
-    Expr present = place.inside;
-    if (views.mask)
-      present = present & e(getRow(*views.mask, at)[i].readScalar(e)[0]);
-    move(at, i, 1,
-         *select(present, e(getAddress(place.distance)), e(spare.base)), {},
-         present);
+    if (views.mask) {
+      Expr present =
+          place.inside & e(getRow(*views.mask, at)[i].readScalar(e)[0]);
+      return move(at, i, 1,
+                  *select(present, e(getAddress(place.distance)), e(spare.base)),
+                  {}, present);
+    }
+    Value inside = e.get(place.inside, e.getI1Type());
+    e.when(
+        e.make<LLVM::ExpectOp>(inside, e.get(1, inside.getType())),
+        [&] {
+          Value address = getAddress(place.distance);
+          e.when(mayChange(at, i, address), [&] { move(at, i, 1, address, {}); });
+        },
+        [&] {
+          if (views.result)
+            getRow(*views.result, at).write(e, i, 1, e.split(views.pad));
+        });
+  }
+
+  /// Most elements leave a maximum or a minimum as it is.
+  Expr mayChange(ArrayRef<Expr> at, const Expr &i, Value address) {
+    bool isMax = access.kind == UpdateKind::Max;
+    if (views.result || !element.isFloat() ||
+        !(isMax || access.kind == UpdateKind::Min))
+      return 1;
+    Expr old = e(e.load(address, element, 0)[0]);
+    Expr next = e(getRow(*views.value, at)[i].readScalar(e)[0]);
+    return !(isMax ? next < old : old < next);
+  }
+
+  void prefetchRun(ArrayRef<Expr> at) {
+    SmallVector<Expr> later(at);
+    later.back() = min(at.back() + kLeadRows, access.shape[axis - 1] - 1);
+    Place place;
+    for (int64_t index : llvm::seq(std::ssize(views.indices)))
+      advance(place, index, later, 0);
+    Value start = getAddress(place.distance);
+    int64_t bytes = std::min(extent * getByteSize(element), 8 * kCacheLine);
+    for (int64_t offset = 0; offset < bytes; offset += kCacheLine)
+      e.prefetch(e.advance(start, offset), access.value != nullptr);
   }
 
   void moveRun(ArrayRef<Expr> at, const Place &row, int64_t index) {
@@ -157,6 +220,7 @@ private:
   /// Rows run along this axis of the tile; -1 for rank 0.
   int64_t axis = -1;
   int64_t extent = 1;
+  Expr isLarge;
 };
 
 } // namespace

@@ -62,21 +62,7 @@ private:
       return e.splat(RegionVectorizer(e, lanes, scalars)
                          .emit(op.getCombiner().front(), {a, b})[0],
                      lanes);
-    Expr x = e(a[0]);
-    Expr y = e(b[0]);
-    if (kind == ReduceKind::Add)
-      return a.size() == 1 ? Lanes{*(x + y)}
-                           : Lanes{*(x + y), *(e(a[1]) + e(b[1]))};
-    if (kind == ReduceKind::Mul)
-      return a.size() == 1 ? Lanes{*(x * y)}
-                           : Lanes{*(x * y - e(a[1]) * e(b[1])),
-                                   *(x * e(b[1]) + e(a[1]) * y)};
-    bool isMax = kind == ReduceKind::Max;
-    if (op.getIsUnsigned())
-      return {*select(isMax ? below(x, y) : below(y, x), y, x)};
-    // This keeps a NaN in `x`, in one instruction. One in `y` needs a second.
-    Expr extreme = isMax ? max(y, x) : min(y, x);
-    return {*(type.isFloat() ? select(equal(y, y), extreme, y) : extreme)};
+    return combineLanes(e, *kind, op.getIsUnsigned(), a, b);
   }
 
   /// What `combine` leaves unchanged; nothing is known for a region.
@@ -289,6 +275,26 @@ private:
 };
 
 } // namespace
+
+Lanes combineLanes(Emitter &e, ReduceKind kind, bool isUnsigned, const Lanes &a,
+                   const Lanes &b) {
+  Expr x = e(a[0]);
+  Expr y = e(b[0]);
+  if (kind == ReduceKind::Add)
+    return a.size() == 1 ? Lanes{*(x + y)}
+                         : Lanes{*(x + y), *(e(a[1]) + e(b[1]))};
+  if (kind == ReduceKind::Mul)
+    return a.size() == 1 ? Lanes{*(x * y)}
+                         : Lanes{*(x * y - e(a[1]) * e(b[1])),
+                                 *(x * e(b[1]) + e(a[1]) * y)};
+  bool isMax = kind == ReduceKind::Max;
+  if (isUnsigned)
+    return {*select(isMax ? below(x, y) : below(y, x), y, x)};
+  // This keeps a NaN in `x`, in one instruction. One in `y` needs a second.
+  Expr extreme = isMax ? max(y, x) : min(y, x);
+  return {*(getElementTypeOrSelf(*x).isFloat() ? select(equal(y, y), extreme, y)
+                                               : extreme)};
+}
 
 void emitReduce(VectorEmitter &e, ReduceOp op, Source source,
                 const View &result, const IRMapping &scalars) {

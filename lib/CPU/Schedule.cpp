@@ -33,7 +33,7 @@ bool feedsOnlyRowLoops(Operation *op) {
   };
   // A map may be emitted inside one of its users.
   auto mayAbsorb = [&](Operation *user) {
-    return isa<FFTOp, ReduceOp>(user) && !isPlainReduce(user);
+    return isa<FFTOp, ReduceOp, ScanOp>(user) && !isPlainReduce(user);
   };
   return llvm::all_of(op->getUsers(), [&](Operation *user) {
     return isPlainReduce(user) ||
@@ -85,7 +85,7 @@ static bool isSmall(MapOp map) {
 Operation *Schedule::findSite(Operation *op) const {
   auto loop = dyn_cast<scf::ForOp>(op);
   if (op->use_empty() ||
-      !(isa<MapOp, MatmulOp, FFTOp, ConcatOp>(op) || (loop && matchContraction(loop))))
+      !(isa<MapOp, MatmulOp, FFTOp, ScanOp, ConcatOp>(op) || (loop && matchContraction(loop))))
     return nullptr;
   Block &block = *op->getBlock();
   auto isBefore = [&](Operation *a, Operation *b) {
@@ -96,7 +96,7 @@ Operation *Schedule::findSite(Operation *op) const {
   if (first->getBlock() != &block)
     return nullptr;
   auto map = dyn_cast<MapOp>(op);
-  if (map && (isa<ReduceOp>(first) ||
+  if (map && (isa<ReduceOp, ScanOp>(first) ||
               (isa<FFTOp>(first) && op->hasOneUse() && isSmall(map))))
     return getSite(first, block);
 

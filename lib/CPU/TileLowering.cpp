@@ -240,6 +240,10 @@ void TileLowering::emit(Operation *op) {
         Source source = getSource(reduce.getSource());
         emitReduce(e, reduce, source, getDestination(reduce), scalars);
       })
+      .Case([&](ScanOp scan) {
+        Source source = getSource(scan.getInputs()[0]);
+        emitScan(e, scan, source, getDestination(scan.getResult(0)));
+      })
       .Case([&](FFTOp fft) {
         Source source = getSource(fft.getSource());
         emitFFT(e, fft, source, getDestination(fft));
@@ -487,7 +491,7 @@ void TileLowering::emitControlFlow(Operation *op) {
     emit(block);
     assign(yielded, outgoing);
     prefetcher.insert(*copy, llvm::none_of(block, [](Operation &inner) {
-      return isa<ReduceOp, FFTOp, MatmulOp, scf::ForOp>(inner);
+      return isa<ReduceOp, ScanOp, FFTOp, MatmulOp, scf::ForOp>(inner);
     }));
     prefetchers.erase(&block);
     e.create(terminator->getLoc(), terminator->getName().getIdentifier(),

@@ -14,7 +14,7 @@ namespace mlir::tile {
 bool isCoreOp(Operation *op) {
   auto scatter = dyn_cast<ScatterOp>(op);
   auto matmul = dyn_cast<MatmulOp>(op);
-  return isCoreOpOnCPU(op) && !isa<ConcatOp, FlipOp>(op) &&
+  return isCoreOpOnCPU(op) && !isa<ConcatOp, FlipOp, ScanOp>(op) &&
          !(scatter && !scatter.getKind() && !scatter.getUnique()) &&
          !(matmul && isa<ComplexType>(getElementTypeOrSelf(matmul)));
 }
@@ -30,9 +30,14 @@ bool isCoreOpOnCPU(Operation *op) {
   return llvm::TypeSwitch<Operation *, bool>(op)
       .Case([](FFTOp fft) { return hasSmallFactors(fft.getLength()); })
       .Case([](ReduceOp reduce) { return reduce->getNumResults() == 1; })
+      .Case([](ScanOp scan) {
+        return scan.getKind() && !scan.getExclusive() &&
+               !isa<ComplexType>(getElementTypeOrSelf(scan.getType(0))) &&
+               getShapeOf(scan.getResult(0))[scan.getAxis()] > 1;
+      })
       .Case([](PrintOp print) { return !touchesTiles(print); })
       .Case<ArgMaxOp, ArgMinOp, CholeskyOp, FFT2Op, IRFFTOp, RandomOp, RFFTOp,
-            ScanOp, SortOp, StopGradientOp, StraightThroughOp,
+            SortOp, StopGradientOp, StraightThroughOp,
             TriangularSolveOp>([](auto) { return false; })
       .Case([](arith::ConstantOp constant) {
         return !isTile(constant) || isa<DenseElementsAttr>(constant.getValue());

@@ -30,7 +30,7 @@ static tbb::task_arena &getThreadPool(int threads) {
 static thread_local int64_t firstBlock = 0;
 
 int64_t tilert::getLeastBlocks(int64_t cost) {
-  return std::max<int64_t>(kLeastShare / cost, 1);
+  return cost == 0 ? INT64_MAX : std::max<int64_t>(kLeastShare / cost, 1);
 }
 
 /// The threads that the current call may use.

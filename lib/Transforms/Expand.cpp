@@ -1,6 +1,7 @@
 // Chooses which composite ops to expand, and holds the short expansions.
 
 #include "Expansions.h"
+#include "TileDialect/Codegen/CoreOps.h"
 #include "TileDialect/Codegen/FFTPlan.h"
 #include "TileDialect/Transforms/Steps.h"
 
@@ -95,7 +96,7 @@ static Expansion expandForBackEnd(Emitter &e, Operation *op, bool isCPU) {
     return applies ? Expansion(expand(e, typed)) : std::nullopt;
   };
   return llvm::TypeSwitch<Operation *, Expansion>(op)
-      .Case([&](ScanOp scan) { return expandScan(e, scan); })
+      .Case([&](ScanOp scan) { return when(!isCPU || !isCoreOpOnCPU(op), expandScan, scan); })
       .Case([&](CholeskyOp factor) { return expandCholesky(e, factor); })
       .Case([&](TriangularSolveOp solve) {
         return expandTriangularSolve(e, solve);

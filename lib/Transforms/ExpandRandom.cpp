@@ -1,6 +1,6 @@
-// Random numbers from Threefry-2x32 with 20 rounds (Salmon, Moraes, Dror and
-// Shaw, 2011). It needs only 32-bit additions, rotations and XORs, which all
-// vector units have.
+// Random numbers from SplitMix64 (Steele, Lea and Flood, 2014), whose element n
+// is a hash of n and the seed. Its 64-bit arithmetic is on `index`, for which a
+// CPU keeps its vectors as wide as for f32.
 
 #include "Expansions.h"
 
@@ -10,88 +10,74 @@
 
 namespace mlir::tile {
 
-/// The high and the low half of 64 bits, as i32.
-using Words = std::array<Expr, 2>;
+static constexpr uint64_t kGamma = 0x9E3779B97F4A7C15;
 
 static Expr shiftRight(Emitter &e, const Expr &x, int64_t bits) {
   return e.make<arith::ShRUIOp>(*x, e.get(bits, x.getType()));
 }
 
-static Expr resize(Emitter &e, const Expr &x, Type to) {
-  return e(createConversion(e, e.getLoc(), *x, to, /*isUnsigned=*/true));
+static Expr convert(Emitter &e, const Expr &x, Type to) {
+  if (x.getType().isIndex() != to.isIndex())
+    return e.make<arith::IndexCastOp>(to, *x);
+  return e(convertElements(e, *x, to));
 }
 
-static Words split(Emitter &e, Value integer) {
-  // An index keeps a CPU's vectors as wide as for i32.
-  Expr all = e(convertElements(e, integer, e.getIndexType()));
-  return {e.make<arith::IndexCastOp>(e.getI32Type(), *(all >> 32)),
-          e.make<arith::IndexCastOp>(e.getI32Type(), *all)};
+static Expr mix(Emitter &e, Expr x) {
+  x = (x ^ shiftRight(e, x, 30)) * 0xBF58476D1CE4E5B9;
+  x = (x ^ shiftRight(e, x, 27)) * 0x94D049BB133111EB;
+  return x ^ shiftRight(e, x, 31);
 }
 
-static Words encrypt(Emitter &e, const Words &key, Words x) {
-  constexpr std::array kRotations{13, 15, 26, 6, 17, 29, 16, 24};
-  std::array keys{key[0], key[1], key[0] ^ key[1] ^ 0x1BD11BDA};
-  for (int round = 0;; ++round) {
-    if (int number = round / 4; round % 4 == 0)
-      x = {x[0] + keys[number % 3], x[1] + (keys[(number + 1) % 3] + number)};
-    if (round == 20)
-      return x;
-    int by = kRotations[round % 8];
-    x[0] = x[0] + x[1];
-    x[1] = (x[1] << by | shiftRight(e, x[1], 32 - by)) ^ x[0];
-  }
+/// The highest bits, as an integer as wide as `type`.
+static Expr takeHigh(Emitter &e, const Expr &bits, Type type) {
+  if (type.isIndex())
+    return bits;
+  unsigned width = type.getIntOrFloatBitWidth();
+  return convert(e, shiftRight(e, bits, 64 - width), e.getIntegerType(width));
 }
 
-/// `bits` has at least as many as `type`, and the result takes the highest.
+/// The highest bits, as the fraction of a number in [0, 1).
 static Expr toUnit(Emitter &e, const Expr &bits, FloatType type) {
-  Type wide = type.isF64() ? type : e.getF32Type();
-  int64_t width = bits.getType().getIntOrFloatBitWidth();
+  FloatType wide = type.isF64() ? type : e.getF32Type();
   int64_t kept = type.getFPMantissaWidth() - 1;
-  int64_t room = cast<FloatType>(wide).getFPMantissaWidth() - 1;
-  Expr one = e.bitcast(e.constant(wide, 1), bits.getType());
-  Expr fraction = shiftRight(e, bits, width - kept) << (room - kept);
-  return resize(e, e.bitcast(fraction | one, wide) - 1, type);
+  Expr fraction = shiftRight(e, takeHigh(e, bits, wide), wide.getWidth() - kept)
+                  << (wide.getFPMantissaWidth() - 1 - kept);
+  Expr one = e.bitcast(e.constant(wide, 1), fraction.getType());
+  return convert(e, e.bitcast(fraction | one, wide) - 1, type);
 }
 
-static Expr draw(Emitter &e, RandomOp op, const Words &key,
-                 const Words &counter) {
+static Expr draw(Emitter &e, RandomOp op, const Expr &state) {
   Type type = getElementTypeOrSelf(op.getType());
-  bool isWide = getByteSize(type) == 8;
-  auto merge = [&](const Words &x) {
-    Type i64 = e.getI64Type();
-    return isWide ? resize(e, x[0], i64) << 32 | resize(e, x[1], i64)
-                  : x[0] ^ x[1];
-  };
-  Words x = encrypt(e, key, counter);
+  Expr bits = mix(e, state);
   if (op.getDistribution() == Distribution::Uniform)
-    return type.isFloat() ? toUnit(e, merge(x), cast<FloatType>(type))
-                          : resize(e, merge(x), type);
+    return type.isFloat() ? toUnit(e, bits, cast<FloatType>(type))
+                          : takeHigh(e, bits, type);
 
   // Box and Muller's method. For f64, the angle takes 64 further bits.
+  bool isWide = type.isF64();
   FloatType real = isWide ? e.getF64Type() : e.getF32Type();
-  Expr turn = toUnit(e, isWide ? merge(encrypt(e, key, x)) : x[1], real);
-  Expr positive = shiftRight(e, isWide ? merge(x) : x[0], 1) | 1;
-  Expr unit = e.make<arith::SIToFPOp>(real, *positive) *
-              (isWide ? 0x1p-63 : 0x1p-31);
+  Expr turn = toUnit(e, isWide ? mix(e, bits + kGamma) : bits << 32, real);
+  Expr positive = shiftRight(e, takeHigh(e, bits, real), 1) | 1;
+  Expr unit = convert(e, positive, real) * (isWide ? 0x1p-63 : 0x1p-31);
   Expr radius = e.make<math::SqrtOp>(*(e.make<math::LogOp>(*unit) * -2));
-  return resize(
+  return convert(
       e, radius * e.make<math::CosOp>(*(turn * (2 * std::numbers::pi))), type);
 }
 
 Values expandRandom(Emitter &e, RandomOp op) {
-  Words key = split(e, op.getSeed());
+  auto step = [&](const Expr &count) {
+    return convert(e, count, e.getIndexType()) * kGamma;
+  };
   Value counters = op.getCounters();
-  if (isTile(counters))
-    return {mapTiles(e, counters, [&](ArrayRef<Expr> x) {
-      return draw(e, op, key, split(e, *x[0]));
-    })};
-  Words first = split(e, counters);
-  if (!isTile(op))
-    return {*draw(e, op, key, first)};
-  return {mapTiles(e, getNumbers(e, getShapeOf(op)), [&](ArrayRef<Expr> x) {
-    Expr low = first[1] + x[0];
-    return draw(e, op, key,
-                {select(below(low, first[1]), first[0] + 1, first[0]), low});
+  Expr start = convert(e, e(op.getSeed()), e.getIndexType()) + kGamma;
+  if (!isTile(counters)) {
+    start = start + step(e(counters));
+    if (!isTile(op))
+      return {*draw(e, op, start)};
+    counters = getNumbers(e, getShapeOf(op));
+  }
+  return {mapTiles(e, counters, [&](ArrayRef<Expr> x) {
+    return draw(e, op, start + step(x[0]));
   })};
 }
 

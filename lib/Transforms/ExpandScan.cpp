@@ -15,6 +15,8 @@
 namespace mlir::tile {
 
 static constexpr int64_t kChunk = 16;
+/// With enough rows for the lanes, rows up to this length are not cut.
+static constexpr int64_t kLongestChunk = 64;
 
 static Values getValues(ArrayRef<Expr> all) {
   return llvm::map_to_vector(all, [](const Expr &x) { return *x; });
@@ -88,7 +90,7 @@ struct Scanner {
   Values scan(Values tiles) {
     ArrayRef<int64_t> shape = getShapeOf(tiles[0]);
     int64_t n = shape[1];
-    int64_t chunk = std::min(n, kChunk);
+    int64_t chunk = n <= kLongestChunk && shape[0] * shape[2] >= kChunk ? n : std::min(n, kChunk);
     int64_t chunks = llvm::divideCeilSigned(n, chunk);
     // The padding is where the scan ends, so no result depends on it.
     int64_t lead = isReverse ? chunks * chunk - n : 0;
@@ -100,13 +102,13 @@ struct Scanner {
       tile = reshape(e, transpose(e, tile, {2, 0, 1, 3}), {chunk, lanes});
     }
     Values local = scanChunks(tiles, spread, n);
-    for (auto [tile, scanned] : llvm::zip(tiles, local))
-      tile = reshape(e, scanned, spread);
+    ArrayRef<Value> totals = ArrayRef(local).drop_front(tiles.size());
+    tiles.assign(local.begin(), local.begin() + tiles.size());
     if (chunks > 1)
-      tiles = addEarlier(tiles, ArrayRef(local).drop_front(tiles.size()));
+      tiles = addEarlier(tiles, totals, ArrayRef(spread).drop_front());
     for (Value &tile : tiles)
       tile = slice(e,
-                   reshape(e, transpose(e, tile, {1, 2, 0, 3}),
+                   reshape(e, transpose(e, reshape(e, tile, spread), {1, 2, 0, 3}),
                            {shape[0], chunks * chunk, shape[2]}),
                    1, lead, n);
     return tiles;
@@ -153,14 +155,18 @@ struct Scanner {
   }
 
   /// Combines each chunk with the total of those before it.
-  Values addEarlier(ValueRange local, ValueRange totals) {
-    ArrayRef<int64_t> shape = getShapeOf(local[0]).drop_front();
+  Values addEarlier(ValueRange local, ValueRange totals,
+                    ArrayRef<int64_t> shape) {
     Values inputs = scan(llvm::map_to_vector(
         totals, [&](Value total) { return reshape(e, total, shape); }));
+    Value positions = broadcast(e, getPositions(e, inputs[0], 1), shape);
+    // The totals have the order of the lanes, so this moves them by a chunk.
+    int64_t lanes = getShapeOf(totals[0])[0];
     for (Value &tile : inputs)
-      tile = slice(e, tile, 1, isReverse ? 1 : -1, shape[1]);
+      tile = slice(e, reshape(e, tile, lanes), 0,
+                   isReverse ? shape[2] : -shape[2], lanes);
     llvm::append_range(inputs, local);
-    inputs.push_back(getPositions(e, inputs[0], 1));
+    inputs.push_back(reshape(e, positions, lanes));
     return mapMany(e, inputs, [&](ArrayRef<Expr> x) {
       Expr isFirst = equal(x.back(), isReverse ? shape[1] - 1 : 0);
       Values both = getValues(x.drop_back());

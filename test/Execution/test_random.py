@@ -1,4 +1,4 @@
-"""tile.random, against Threefry in NumPy, which the generator's published vectors check."""
+"""tile.random, against SplitMix64 in NumPy, which the generator's published vectors check."""
 
 from statistics import NormalDist
 
@@ -10,17 +10,11 @@ from harness import FLOATS, TYPES, assert_close, assert_same, compute, sized, wi
 SEED = -0x123456789ABCDEF
 
 
-def threefry(seed, counters):
-    counters = np.asarray(counters, np.int64).view(np.uint64)
-    keys = [seed >> 32 & 0xFFFFFFFF, seed & 0xFFFFFFFF]
-    keys.append(keys[0] ^ keys[1] ^ 0x1BD11BDA)
-    a, b = (counters >> 32).astype(np.uint32) + keys[0], counters.astype(np.uint32) + keys[1]
-    for group in range(5):
-        for by in [(13, 15, 26, 6), (17, 29, 16, 24)][group % 2]:
-            a = a + b
-            b = (b << by | b >> 32 - by) ^ a
-        a, b = a + keys[(group + 1) % 3], b + keys[(group + 2) % 3] + (group + 1)
-    return a, b
+def splitmix(seed, counters):
+    x = (np.asarray(counters, np.int64) + 1).view(np.uint64) * 0x9E3779B97F4A7C15 + seed % 2**64
+    x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9
+    x = (x ^ x >> 27) * 0x94D049BB133111EB
+    return x ^ x >> 31
 
 
 def draw(kind, shape, name, first=0, seed=SEED):
@@ -30,30 +24,19 @@ def draw(kind, shape, name, first=0, seed=SEED):
     return compute(body, [], [(shape, name)])[0]
 
 
-@pytest.mark.parametrize(
-    ("seed", "counter", "bits"),
-    [
-        (0, 0, 0x6B20015999BA4EFE),
-        (-1, -1, 0x1CB996FCBB002BE7),
-        (0x13198A2E03707344, 0x243F6A8885A308D3, 0xC4923A9C483DF7A0),
-    ],
-)
-def test_the_known_answers_of_threefry(seed, counter, bits):
-    assert draw("uniform", (1,), "i64", counter, seed).view(np.uint64)[0] == bits
-    assert [int(x[0]) for x in threefry(seed, [counter])] == [bits >> 32, bits & 0xFFFFFFFF]
+def test_the_known_answers():
+    known = [6457827717110365317, 3203168211198807973, 9817491932198370423, 4593380528125082431]
+    assert list(draw("uniform", (4,), "i64", seed=1234567).view(np.uint64)) == known
+    assert list(splitmix(1234567, range(4))) == known
 
 
 @pytest.mark.parametrize("name", [*FLOATS, "i8", "i32"])
 def test_uniform_bits(name):
     first = 2**32 - 50
-    a, b = threefry(SEED, first + np.arange(3 * 37).reshape(3, 37))
-    if name == "f64":
-        expected = (a.astype(np.uint64) << 20 | b >> 12) / 2**52
-    elif name in FLOATS:
-        kept = {"f32": 23, "f16": 10, "bf16": 7}[name]
-        expected = ((a ^ b) >> 32 - kept) / 2**kept
-    else:
-        expected = (a ^ b).astype(TYPES[name])
+    bits = splitmix(SEED, first + np.arange(3 * 37).reshape(3, 37))
+    kept = {"f64": 52, "f32": 23, "f16": 10, "bf16": 7, "i8": 8, "i32": 32}[name]
+    high = bits >> 64 - kept
+    expected = high / 2**kept if name in FLOATS else high.astype(TYPES[name])
     assert_same(draw("uniform", (3, 37), name, first), expected)
 
 
@@ -65,9 +48,8 @@ def test_tiles_of_counters_and_scalars_agree():
                 tile.yield %u : i32
               }"""
     counters = np.int32([5, -1, 5, 2**31 - 1, 0])
-    a, b = threefry(7, counters)
     for result in compute(body, [counters], [((5,), "i32")] * 2):
-        assert_same(result, (a ^ b).view(np.int32))
+        assert_same(result, (splitmix(7, counters) >> 32).astype(np.int32))
 
 
 @pytest.mark.parametrize("name", FLOATS)
@@ -79,7 +61,7 @@ def test_normal_deviates(name):
 
 
 def test_normal_deviates_are_the_same_on_each_target():
-    a, b = threefry(SEED, np.arange(200))
+    a, b = np.divmod(splitmix(SEED, np.arange(200)), 2**32)
     radius = np.sqrt(-2 * np.log(np.float32(a >> 1 | 1).astype(np.float64) / 2**31))
     expected = radius * np.cos(2 * np.pi * (b >> 9) / 2**23)
     assert_close(draw("normal", (200,), "f32"), expected, 16, radius)

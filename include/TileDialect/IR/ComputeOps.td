@@ -103,8 +103,8 @@ def Tile_RandomOp : Tile_Op<"random", [Pure]> {
     Its bits are the same on every target. `normal` gives floats with mean 0 and
     variance 1, which may differ by rounding.
 
-    The generator is Threefry-2x32 with 20 rounds. With the counters 0, 1, ...,
-    `uniform` f32, f64, i32 and i64 are what JAX draws from a key of that seed.
+    The counter numbers the outputs of SplitMix64 from that seed, and a result
+    takes the highest bits. It is not for cryptography.
 
     ```mlir
     %u = tile.random uniform %seed, %first : index -> tensor<256xf32>

@@ -42,7 +42,8 @@ const char *tileRtCall(TileEntry entry, int64_t *words, int32_t threads);
 void tileRtFail(const char *message);
 int32_t tileRtFailed(void);
 
-/* Shares blocks among threads. `cost` estimates one block's nanoseconds. */
+/* Shares blocks among threads. `cost` estimates one block's nanoseconds; 0
+ * keeps all blocks on one thread. */
 void tileRtLaunch(TileBlocks run, const int64_t *words, int64_t blocks,
                   int64_t cost);
 

@@ -50,7 +50,7 @@ def TileNormalize : Pass<"tile-normalize", "ModuleOp"> {
                            "scf::SCFDialect", "vector::VectorDialect"];
   let options = [
     Option<"forCPU", "for-cpu", "bool", "false",
-           "Keep what only a CPU lowers: `tile.concat`, `tile.flip`, complex matmuls and ordered scatters">
+           "Keep what only a CPU lowers: `tile.concat`, `tile.flip`, built-in scans, complex matmuls and ordered scatters">
   ];
 }
 
