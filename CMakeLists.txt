@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(TileDialect VERSION 0.3.0 LANGUAGES C CXX)
+project(TileDialect VERSION 0.4.0 LANGUAGES C CXX)
 
 include(CMakeDependentOption)
 option(TILE_BUILD_COMPILER "Build the compiler and the tools, which need MLIR" ON)
@@ -8,6 +8,7 @@ cmake_dependent_option(TILE_BUILD_TESTS "Build the tests (needs lit, FileCheck, 
                        ${PROJECT_IS_TOP_LEVEL} TILE_BUILD_COMPILER OFF)
 option(TILE_STATIC_LLVM "Link LLVM and MLIR into TileCompilerC" OFF)
 option(TILE_ENABLE_ASSERTIONS "Keep assertions on in optimised builds" OFF)
+set(TILE_SANITIZE "" CACHE STRING "What Clang's -fsanitize checks, such as address,undefined")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -26,6 +27,9 @@ set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 add_compile_options(-Wall -Wextra -Wno-unused-parameter)
 if(TILE_ENABLE_ASSERTIONS)
   add_compile_options(-UNDEBUG)
+endif()
+if(TILE_SANITIZE)
+  include(cmake/Sanitizers.cmake)
 endif()
 
 find_package(TBB REQUIRED CONFIG)

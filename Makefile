@@ -9,7 +9,7 @@ VENV = build/venv
 WITH_RUNTIME = g++ -std=c++20 -O2 -Iinclude -Lbuild/lib -Wl,--no-as-needed -lTileRuntime \
                -Wl,-rpath,'$$ORIGIN/../lib'
 
-.PHONY: build demo test test-gpu-matrix test-packages test-foreign-ptx gpu-bundle gpu-report lint format docs bench bench-threads bench-training packages clean
+.PHONY: build demo test test-sanitizers fuzz fuzz-parsers bench-scaling test-gpu-matrix test-packages test-foreign-ptx gpu-bundle gpu-report lint format docs bench bench-threads bench-training packages clean
 .NOTPARALLEL:
 
 build: packages $(VENV)/cuda
@@ -21,6 +21,22 @@ demo: build
 
 test: build
 	ctest --preset default
+
+test-sanitizers: build
+	@scripts/install-packages libclang-rt-22-dev
+	for preset in sanitize-threads sanitize; do \
+	    cmake --preset $$preset --log-level=WARNING > /dev/null && \
+	    cmake --build --preset $$preset && ctest --preset $$preset || exit; done
+
+# For example: make fuzz ARGS="--seconds 600 --target cuda-emulator"
+fuzz: build
+	$(VENV)/bin/python test/Fuzz/fuzz.py $(ARGS)
+
+fuzz-parsers: build
+	@scripts/install-packages libclang-rt-22-dev
+	cmake --preset sanitize --log-level=WARNING > /dev/null
+	cmake --build --preset sanitize --target tile-run fuzz-argument fuzz-module fuzz-npy fuzz-syntax
+	$(VENV)/bin/python test/Fuzz/Parsers/run.py $(ARGS)
 
 test-gpu-matrix: build
 	ctest --preset default -C Matrix -R matrix
@@ -73,6 +89,9 @@ bench: build build/bench/venv/installed build/bench/native.so build/bin/bench-c-
 
 bench-training: build build/bench/venv/installed
 	build/bench/venv/bin/python -m bench.training
+
+bench-scaling: build
+	$(VENV)/bin/python -m bench.scaling $(ARGS)
 
 bench-threads: build
 	$(WITH_RUNTIME) -fopenmp bench/launch.cpp -o build/bin/bench-threads

@@ -75,7 +75,8 @@ class Ours:
         """Also leaves the reference in `folder`, for the peers."""
         arrays = make_arrays(case)
         wide = [
-            x.copy() if x.dtype.kind in "ib" else x.astype(np.result_type(x, np.float64)) for x in arrays
+            x.copy() if x.dtype.kind in "ib" else x.astype(np.result_type(x, np.float64))
+            for x in arrays
         ]
         if not case.arguments:
             del wide[len(case.inputs)]

@@ -51,5 +51,7 @@ def typed_matmul(operand: str, result: str, replacements: Mapping[str, str] | No
     for line in re.findall(r"!in -> tensor<\w+x", text):
         tile = line.removeprefix("!in -> ")
         text = text.replace(f"{line}{result}>", f"{line}{operand}>")
-        text = re.sub(rf"(tile\.matmul.*){tile}{re.escape(result)}>(.*->)", rf"\1{tile}{operand}>\2", text)
+        text = re.sub(
+            rf"(tile\.matmul.*){tile}{re.escape(result)}>(.*->)", rf"\1{tile}{operand}>\2", text
+        )
     return f"!in = memref<?x?x{operand}>\n{text}"

@@ -19,6 +19,10 @@ target_link_libraries(tile-cuda-tests PRIVATE TileRuntime GTest::gmock_main)
 add_dependencies(tile-cuda-tests TileEmulator)
 add_test(NAME cuda-runtime COMMAND tile-cuda-tests --gtest_brief=1)
 
+add_executable(tile-thread-tests Unit/ThreadTest.cpp)
+target_link_libraries(tile-thread-tests PRIVATE TileRuntime GTest::gmock_main)
+add_test(NAME threads COMMAND tile-thread-tests --gtest_brief=1)
+
 add_executable(tile-c-tests Unit/CAPITest.cpp)
 target_link_libraries(tile-c-tests PRIVATE TileCompilerC GTest::gmock_main)
 add_dependencies(tile-c-tests TileEmulator)
@@ -31,6 +35,7 @@ if(TILE_BUILD_PYTHON)
   set_tests_properties(embedding PROPERTIES
     ENVIRONMENT TILE_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
     ENVIRONMENT_MODIFICATION "${with_package};PATH=path_list_append:${LLVM_TOOLS_BINARY_DIR}")
+  add_subdirectory(Fuzz)
 endif()
 
 add_test(NAME reference

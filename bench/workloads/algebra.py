@@ -29,7 +29,9 @@ def cholesky_solves(count: int) -> Case:
         return kernel
 
     def in_jax(jax: Any, a: Any, b: Any) -> Any:
-        return jax.scipy.linalg.cho_solve((jax.numpy.linalg.cholesky(a), True), b[..., None])[..., 0]
+        return jax.scipy.linalg.cho_solve((jax.numpy.linalg.cholesky(a), True), b[..., None])[
+            ..., 0
+        ]
 
     def in_torch(torch: Any, a: Any, b: Any, x: Any) -> Any:
         return torch.cholesky_solve(b[..., None], torch.linalg.cholesky_ex(a)[0])[..., 0]

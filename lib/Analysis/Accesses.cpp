@@ -139,7 +139,8 @@ void Accesses::record(Operation *op, Summaries &summaries) {
   }
   unsigned effects =
       llvm::TypeSwitch<Operation *, unsigned>(op)
-          .Case<LoadOp, GatherOp, memref::LoadOp>([](auto) { return Access::Reads; })
+          .Case<LoadOp, GatherOp, memref::LoadOp>(
+              [](auto) { return Access::Reads; })
           .Case<StoreOp, FillOp, memref::StoreOp>(
               [](auto) { return Access::Writes; })
           .Case([](AtomicAddOp) { return Access::Adds; })

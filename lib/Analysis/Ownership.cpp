@@ -115,7 +115,8 @@ static std::optional<SmallVector<Footprint>> findFootprints(Value array) {
   auto place = [&](ValueRange offsets, Value value) {
     SmallVector<int64_t> extents(offsets.size(), 1);
     if (value && isTile(value))
-      llvm::copy(llvm::reverse(getShapeOf(value).take_back(extents.size())), extents.rbegin());
+      llvm::copy(llvm::reverse(getShapeOf(value).take_back(extents.size())),
+                 extents.rbegin());
     footprints.push_back({getAsOpFoldResult(offsets), extents});
     return true;
   };

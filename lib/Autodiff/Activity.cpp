@@ -19,9 +19,9 @@ FunctionOpInterface getCustomAdjoint(Operation *op) {
 
 /// Whether the results are constant wherever they have a derivative.
 static bool stopsGradients(Operation *op) {
-  return isa<StopGradientOp, EmptyLikeOp, RandomOp, arith::FPToSIOp, arith::FPToUIOp,
-             math::CeilOp, math::FloorOp, math::RoundOp, math::RoundEvenOp,
-             math::TruncOp>(op);
+  return isa<StopGradientOp, EmptyLikeOp, RandomOp, arith::FPToSIOp,
+             arith::FPToUIOp, math::CeilOp, math::FloorOp, math::RoundOp,
+             math::RoundEvenOp, math::TruncOp>(op);
 }
 
 namespace {

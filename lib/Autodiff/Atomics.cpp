@@ -9,6 +9,7 @@
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 namespace mlir::tile {
 
@@ -33,11 +34,109 @@ static SmallVector<Operation *> getUpdates(Value array) {
                                 llvm::IsaPred<ScatterOp, AtomicOp>);
 }
 
+/// Whether another kernel with the same code could round differently, by
+/// summing in another order or by fusing another multiply-add.
+static bool mayRoundDifferently(Operation *op) {
+  if (llvm::none_of(op->getResultTypes(), isDifferentiable))
+    return false;
+  std::optional<ReduceKind> kind;
+  if (auto reduce = dyn_cast<ReduceOp>(op))
+    kind = reduce.getKind();
+  else if (auto scan = dyn_cast<ScanOp>(op))
+    kind = scan.getKind();
+  else
+    return isa<arith::AddFOp, arith::SubFOp, vector::ReductionOp, MatmulOp,
+               FFTOp, FFT2Op, RFFTOp, IRFFTOp, CholeskyOp, TriangularSolveOp,
+               ScatterOp>(op) ||
+           isa<complex::ComplexDialect>(op->getDialect());
+  return kind != ReduceKind::Max && kind != ReduceKind::Min;
+}
+
+static bool dependsOnRounding(KernelOp kernel, unsigned number) {
+  SmallVector<Value> pending;
+  for (Operation *op : getUpdates(kernel.getArgument(number)))
+    pending.push_back(IndexedAccess::match(op)->value);
+  DenseSet<Operation *> seen;
+  Accesses accesses(kernel);
+  while (!pending.empty()) {
+    Value value = pending.pop_back_val();
+    // The kernel may read back what it has written.
+    if (isArray(value) && accesses.getEffects(value) & ~Access::Reads)
+      return true;
+    Operation *source = value.getDefiningOp();
+    source = source ? source : value.getParentBlock()->getParentOp();
+    if (source == kernel || !seen.insert(source).second)
+      continue;
+    if (source
+            ->walk([&](Operation *op) {
+              llvm::append_range(pending, op->getOperands());
+              return WalkResult(failure(mayRoundDifferently(op)));
+            })
+            .wasInterrupted())
+      return true;
+  }
+  return false;
+}
+
+static Values getBlockRow(Emitter &e, LaunchOp launch) {
+  Values offsets;
+  for (int64_t axis : llvm::seq(std::ssize(launch.getGrid())))
+    offsets.push_back(BlockIdOp::create(e, axis));
+  offsets.push_back(arith::ConstantIndexOp::create(e, 0));
+  return offsets;
+}
+
+/// Ties are found by comparing, so all launches must see the same bits. Gives
+/// each update an array, with a row for each block, and stores its values.
+static FailureOr<Values> saveValues(LaunchOp launch, KernelOp kernel,
+                                    unsigned number) {
+  Emitter host(launch);
+  Values arrays;
+  for (Operation *op : getUpdates(kernel.getArgument(number))) {
+    if (op->getParentOfType<LoopLikeOpInterface>())
+      return op->emitError("cannot differentiate '")
+             << op->getName()
+             << "' of a computed sum in a loop: rounding could hide which "
+                "value won; take the extreme over the loop first, or store "
+                "the values and combine them in another launch";
+    Value value = IndexedAccess::match(op)->value;
+    auto type = cast<RankedTensorType>(value.getType());
+    SmallVector<int64_t> shape(launch.getGrid().size(), ShapedType::kDynamic);
+    shape.push_back(type.getNumElements());
+    arrays.push_back(memref::AllocOp::create(
+        host, MemRefType::get(shape, type.getElementType()), launch.getGrid()));
+    launch.getArgumentsMutable().append(arrays.back());
+    Emitter e(op);
+    StoreOp::create(e, ReshapeOp::create(e, type.clone(shape.back()), value),
+                    addArgument(kernel, arrays.back()), getBlockRow(e, launch));
+  }
+  return arrays;
+}
+
+/// Undoes `saveValues` in a copy of the kernel: it reads the values instead.
+static void loadValues(LaunchOp launch, KernelOp kernel, size_t count) {
+  for (Value array : kernel.getArguments().take_back(count)) {
+    auto store = cast<StoreOp>(*array.user_begin());
+    Operation *update = store->getNextNode();
+    Emitter e(store);
+    Value row = LoadOp::create(e, store.getValue().getType(), array,
+                               store.getOffsets(), Value());
+    update->setOperand(
+        0, ReshapeOp::create(e, update->getOperand(0).getType(), row));
+    store.erase();
+  }
+}
+
 /// The launch takes its maxima, or minima, in a copy. A second one sums the
 /// elements that reach them, and counts them. The array then gets the extremes,
 /// with the derivative of the mean of those elements.
 static LogicalResult shareExtremes(LaunchOp launch, KernelOp kernel,
                                    unsigned number, SymbolTable &symbols) {
+  FailureOr<Values> saved = dependsOnRounding(kernel, number)
+                                ? saveValues(launch, kernel, number)
+                                : Values();
+  if (failed(saved))
+    return failure();
   Emitter host(launch);
   Value array = launch.getArguments()[number];
   Type wide = getCotangentType(getElementTypeOrSelf(array));
@@ -47,6 +146,7 @@ static LogicalResult shareExtremes(LaunchOp launch, KernelOp kernel,
   launch.getArgumentsMutable()[number].set(temporaries[0]);
 
   KernelOp counter = cloneKernel(kernel, kernel.getName(), symbols);
+  loadValues(launch, counter, saved->size());
   counter.getBody().walk(markForward);
   Value sums = addArgument(counter, temporaries[1]);
   Value counts = addArgument(counter, temporaries[2]);
@@ -75,6 +175,7 @@ static LogicalResult shareExtremes(LaunchOp launch, KernelOp kernel,
   Accesses needed(counter);
   for (auto [i, argument] : llvm::enumerate(arguments))
     if (i != number && isArray(argument) &&
+        !llvm::is_contained(*saved, argument) &&
         changed.getEffects(kernel.getArgument(i)) & ~Access::Reads &&
         needed.getEffects(counter.getArgument(i)))
       argument = temporaries.emplace_back(emitSnapshot(host, argument));
@@ -95,7 +196,7 @@ static LogicalResult shareExtremes(LaunchOp launch, KernelOp kernel,
                     *x[1], convertElements(e, *mean, x[1].getType()));
               });
             });
-  for (Value temporary : temporaries)
+  for (Value temporary : llvm::concat<Value>(temporaries, *saved))
     memref::DeallocOp::create(host, temporary);
   return success();
 }

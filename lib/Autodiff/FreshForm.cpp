@@ -48,7 +48,8 @@ static void dropClears(BlockArgument shadow) {
       return read.effects & Access::Reads &&
              (&read > &write || (loopsMatter && mayPrecede(write.op, read.op)));
     };
-    if (isa<StoreOp, ScatterOp, memref::StoreOp>(write.op) && write.effects == Access::Writes && llvm::none_of(all, sees))
+    if (isa<StoreOp, ScatterOp, memref::StoreOp>(write.op) &&
+        write.effects == Access::Writes && llvm::none_of(all, sees))
       dead.push_back(write.op);
   }
   for (Operation *op : dead)

@@ -134,7 +134,8 @@ void attachMemoryRules(MLIRContext &context) {
       context, [](auto op, Reverser &r) { reverseAtomicAdd(op, r); });
   attachRule<memref::AtomicRMWOp>(context, [](auto op, Reverser &r) {
     if (op.getKind() != arith::AtomicRMWKind::addf)
-      r.refuse(op) << "of these updates, only 'addf' has a derivative; use 'tile.atomic'";
+      r.refuse(op) << "of these updates, only 'addf' has a derivative; use "
+                      "'tile.atomic'";
     else if (r.isActive(op.getResult()))
       r.refuse(op) << "its old value depends on the order of the blocks; pass "
                       "it through tile.stop_gradient";

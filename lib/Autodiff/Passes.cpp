@@ -3,6 +3,7 @@
 #include "TileDialect/Autodiff/Passes.h"
 
 #include "TileDialect/Autodiff/GradientEntry.h"
+#include "TileDialect/Transforms/Steps.h"
 #include "Vjp.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -84,7 +85,7 @@ struct AutodiffPass : impl::TileAutodiffBase<AutodiffPass> {
   }
 
   void runOnOperation() override {
-    if (failed(run()))
+    if (failed(checkCalls(getOperation())) || failed(run()))
       signalPassFailure();
   }
 };

@@ -117,8 +117,8 @@ bool Reverser::isRecomputable(Operation *op) const {
   WalkResult walk = op->walk<WalkOrder::PreOrder>([&](Operation *inner) {
     if (hasPureRegion(inner))
       return WalkResult::skip();
-    bool repeats = isa<scf::IfOp, SimtOp, LoadOp, GatherOp, memref::LoadOp, func::CallOp,
-                       cf::AssertOp>(inner) ||
+    bool repeats = isa<scf::IfOp, SimtOp, LoadOp, GatherOp, memref::LoadOp,
+                       func::CallOp, cf::AssertOp>(inner) ||
                    (inner->getNumRegions() == 0 && isMemoryEffectFree(inner));
     return repeats && llvm::all_of(activity.accesses.by(inner), isStable)
                ? WalkResult::advance()

@@ -25,7 +25,8 @@ struct Point {
   /// A zero cotangent contributes zero, even where the derivative is not
   /// finite.
   void give(unsigned operand, const Expr &product) const {
-    r.add(op->getOperand(operand), *select(equal(g, 0), 0, conjugate(e, product)));
+    r.add(op->getOperand(operand),
+          *select(equal(g, 0), 0, conjugate(e, product)));
   }
 
   template <typename RealOp, typename ComplexOp = RealOp, typename... Args>

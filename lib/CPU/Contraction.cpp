@@ -51,8 +51,8 @@ public:
       : lowering(lowering), e(lowering.e), loop(loop),
         matmul(matchContraction(loop)), form(e, matmul), type(form.real),
         height(getShapeOf(matmul.getA())[0]),
-        depth(getShapeOf(matmul.getA())[1]),
-        realDepth(form.getDepth(depth)), width(form.getColumns(getShapeOf(matmul.getB())[1])),
+        depth(getShapeOf(matmul.getA())[1]), realDepth(form.getDepth(depth)),
+        width(form.getColumns(getShapeOf(matmul.getB())[1])),
         begin(lowering.getIndex(loop.getLowerBound())),
         step(lowering.getIndex(loop.getStep())) {
     trips = e.countTrips(begin, lowering.getIndex(loop.getUpperBound()), step);
@@ -69,14 +69,16 @@ public:
 
   void emit(const View &result, const Expr &rows, const Expr &columns) {
     // The sum is rounded to a narrower result only at the end.
-    View sum =
-        result.element == form.wide ? result : View::allocate(e, form.wide, result.shape);
+    View sum = result.element == form.wide
+                   ? result
+                   : View::allocate(e, form.wide, result.shape);
     View initial = makeReadable(e, lowering.getView(loop.getInitArgs()[0]));
     Slice makesB(loop, matmul.getB());
     auto [panels, keeps, isPacked] = findPanels(makesB);
     // The padding keeps its rows from sharing cache sets.
     View gathered = View::allocate(
-        e, form.left, {height, chunkTrips * depth + 64 / getByteSize(form.left)});
+        e, form.left,
+        {height, chunkTrips * depth + 64 / getByteSize(form.left)});
 
     // A loop of no trips still runs one chunk, which copies the initial value.
     Emitter::Values state{e.get(0), e.get(1, e.getI1Type())};
@@ -85,7 +87,8 @@ public:
         [&](ValueRange now) {
           Expr first = e(now[0]);
           auto [a, count] = prepareA(first, rows, gathered);
-          View b = panels.slice(1, select(keeps, first, 0) * realDepth, realDepth);
+          View b =
+              panels.slice(1, select(keeps, first, 0) * realDepth, realDepth);
           e.when(!isPacked, [&] {
             forEachTrip(makesB, first, count, [&](const Expr &i) {
               Panels::pack(e, form.makeRight(lowering.getView(matmul.getB())),
@@ -102,8 +105,10 @@ public:
                 e(now[1]), [&] { return from(initial); },
                 [&] { return from(sum); }));
           };
-          emitProduct(e, {form, form.viewLeft(a), b, count * realDepth, readAddend, form.viewResult(sum), rows, form.getColumns(columns),
-                          /*prefetches=*/true});
+          emitProduct(e,
+                      {form, form.viewLeft(a), b, count * realDepth, readAddend,
+                       form.viewResult(sum), rows, form.getColumns(columns),
+                       /*prefetches=*/true});
           return Emitter::Values{*(first + count), e.get(0, e.getI1Type())};
         });
     copy(e, sum, result);
@@ -194,10 +199,10 @@ private:
         keeps = 0;
     }
     if (keeps.is(0))
-      return {
-          View::allocate(e, type,
-                         Panels::getShape(e, type, chunkTrips * realDepth, width)),
-          0, 0};
+      return {View::allocate(
+                  e, type,
+                  Panels::getShape(e, type, chunkTrips * realDepth, width)),
+              0, 0};
 
     // No loop has -1 trips, so the first block finds nothing packed.
     Value words = allocateWords(e, std::ssize(key), /*fill=*/-1);

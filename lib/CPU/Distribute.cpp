@@ -144,7 +144,8 @@ static double estimateCost(Block &block, double lockedWeight = 1) {
     } else if (auto fft = dyn_cast<FFTOp>(op)) {
       cost += 2 * kPerElement * elements * std::log2(fft.getLength());
     } else if (auto access = IndexedAccess::match(&op)) {
-      cost += 0.3 * ShapedType::getNumElements(access->shape) * (cpu::needsLock(&op) ? lockedWeight : 1);
+      cost += 0.3 * ShapedType::getNumElements(access->shape) *
+              (cpu::needsLock(&op) ? lockedWeight : 1);
     } else if (auto loop = dyn_cast<scf::ForOp>(op)) {
       std::optional<APInt> trips = loop.getStaticTripCount();
       cost += inner * (trips ? trips->roundToDouble() : kUnknownTrips);
@@ -248,8 +249,9 @@ static void lowerAtomic(memref::AtomicRMWOp op) {
   Emitter e(op);
   cpu::emitLocked(e, [&] {
     Value old = memref::LoadOp::create(e, op.getMemref(), op.getIndices());
-    memref::StoreOp::create(e, combineAtomically(e, op.getKind(), old, op.getValue()),
-                            op.getMemref(), op.getIndices());
+    memref::StoreOp::create(
+        e, combineAtomically(e, op.getKind(), old, op.getValue()),
+        op.getMemref(), op.getIndices());
     op.replaceAllUsesWith(old);
   });
   op.erase();
@@ -269,7 +271,8 @@ static Plan makePlan(KernelOp kernel) {
   // Threads that would mostly wait for the lock only slow each other down.
   double cost = estimateCost(kernel.front());
   bool isSerial = estimateCost(kernel.front(), /*lockedWeight=*/0) < cost / 2;
-  return {order, isSerial ? 0 : static_cast<int64_t>(std::clamp(cost, 1.0, 1e9)),
+  return {order,
+          isSerial ? 0 : static_cast<int64_t>(std::clamp(cost, 1.0, 1e9)),
           uses};
 }
 

@@ -57,8 +57,8 @@ private:
   void advance(Place &place, int64_t index, ArrayRef<Expr> at, const Expr &i) {
     Expr coordinate = views.offsets[index];
     if (const std::optional<View> &tile = views.indices[index])
-      coordinate = e(e.convert(getRow(*tile, at)[i].readScalar(e),
-                               e.getI64Type())[0]);
+      coordinate =
+          e(e.convert(getRow(*tile, at)[i].readScalar(e), e.getI64Type())[0]);
     else if (int64_t walked = access.getWalkedAxis(index);
              walked >= 0 && walked <= axis)
       coordinate = coordinate + (walked == axis ? i : at[walked]);
@@ -99,10 +99,12 @@ private:
       });
     };
     e.when(
-        isRun, [&] {
+        isRun,
+        [&] {
           if (!access.hasOnlyOffsets() && !at.empty())
             prefetchRun(at);
-          moveRun(at, row, varying[0]); },
+          moveRun(at, row, varying[0]);
+        },
         [&] {
           e.when(
               extent >= 4 * kLeadElements ? isLarge : 0,
@@ -111,7 +113,8 @@ private:
   }
 
   Value getAddress(const Expr &distance) {
-    return e.advance(views.whole.getAddress(e), distance * getByteSize(element));
+    return e.advance(views.whole.getAddress(e),
+                     distance * getByteSize(element));
   }
 
   /// Reads `width` elements if anything needs them, and writes the new ones.
@@ -141,16 +144,18 @@ private:
     if (views.mask) {
       Expr present =
           place.inside & e(getRow(*views.mask, at)[i].readScalar(e)[0]);
-      return move(at, i, 1,
-                  *select(present, e(getAddress(place.distance)), e(spare.base)),
-                  {}, present);
+      return move(
+          at, i, 1,
+          *select(present, e(getAddress(place.distance)), e(spare.base)), {},
+          present);
     }
     Value inside = e.get(place.inside, e.getI1Type());
     e.when(
         e.make<LLVM::ExpectOp>(inside, e.get(1, inside.getType())),
         [&] {
           Value address = getAddress(place.distance);
-          e.when(mayChange(at, i, address), [&] { move(at, i, 1, address, {}); });
+          e.when(mayChange(at, i, address),
+                 [&] { move(at, i, 1, address, {}); });
         },
         [&] {
           if (views.result)
@@ -197,9 +202,9 @@ private:
               mask = e.getMask(real, width, end - first) &
                      !e.getMask(real, width, begin - first);
             if (views.mask)
-              mask = mask & e(e.splat(getRow(*views.mask, at)
-                                          .read(e, first, width),
-                                      width)[0]);
+              mask = mask &
+                     e(e.splat(getRow(*views.mask, at).read(e, first, width),
+                               width)[0]);
             if (real != element && !mask.is(1))
               mask = e.make<vector::InterleaveOp>(*mask, *mask);
             move(at, first, width,

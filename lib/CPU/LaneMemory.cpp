@@ -226,7 +226,8 @@ RegionVectorizer::Places RegionVectorizer::moveTape(int64_t change,
       e.make<vector::ReductionOp>(vector::CombiningKind::MAXSI, *row) + 1;
   Value data = callExternal(e, "tileRtLaneTapes", getPointerType(e),
                             e.get(rows * lanes * 8));
-  requireAddress(e, data, "not enough memory for the tape");
+  requireAddress(e, data,
+                 "not enough memory for the tape, whose limit is 4 GiB");
   return {data,
           i64,
           active,
@@ -257,7 +258,8 @@ SmallVector<Lanes> RegionVectorizer::emitEffect(Operation &op,
             locate(atomic.getMemref(), atomic.getIndices(), active, false);
         auto update = [&](Value address, const Lanes &one) {
           Lanes old = e.load(address, places.element, 0);
-          e.store(address, {combineAtomically(e, atomic.getKind(), old[0], one[0])});
+          e.store(address,
+                  {combineAtomically(e, atomic.getKind(), old[0], one[0])});
           return old;
         };
         emitLocked(e, [&] {

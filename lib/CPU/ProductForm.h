@@ -5,7 +5,8 @@
 //             m x 2n. Each element of B becomes the block [re im; -im re].
 //   Bytes     Four neighbours along k are one i32, and one instruction adds
 //             their four products. It wants one operand unsigned and the other
-//             signed, so B is offset by 128, and each sum starts by undoing that.
+//             signed, so B is offset by 128, and each sum starts by undoing
+//             that.
 
 #ifndef TILE_LIB_CPU_PRODUCTFORM_H
 #define TILE_LIB_CPU_PRODUCTFORM_H

@@ -60,9 +60,9 @@ private:
                             return from >= 0 && from < count ? from : lanes + i;
                           }),
                   x);
-    out.write(e, first, count,
-              e.convert({sliceLanes(e, combine(total, x), 0, count)},
-                        out.element));
+    out.write(
+        e, first, count,
+        e.convert({sliceLanes(e, combine(total, x), 0, count)}, out.element));
     return combine(total, shuffle(e, x, x, lanes, [&](int64_t) {
                      return isReverse ? 0 : count - 1;
                    }));
@@ -72,12 +72,12 @@ private:
     int64_t n = out.shape[0];
     int64_t lanes = std::min(width, roundUpToPowerOf2(n));
     int64_t rest = n % lanes;
-    Value total = e.loop(0, n - rest, lanes, getIdentities(lanes),
-                         [&](Expr i, ValueRange carried) {
-                           return Emitter::Values{
-                               scanVector(in, out, isReverse ? n - lanes - i : i,
-                                          lanes, carried[0])};
-                         })[0];
+    Value total = e.loop(
+        0, n - rest, lanes, getIdentities(lanes),
+        [&](Expr i, ValueRange carried) {
+          return Emitter::Values{scanVector(
+              in, out, isReverse ? n - lanes - i : i, lanes, carried[0])};
+        })[0];
     if (rest != 0)
       scanVector(in, out, isReverse ? 0 : n - rest, rest, total);
   }

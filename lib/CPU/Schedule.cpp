@@ -85,7 +85,8 @@ static bool isSmall(MapOp map) {
 Operation *Schedule::findSite(Operation *op) const {
   auto loop = dyn_cast<scf::ForOp>(op);
   if (op->use_empty() ||
-      !(isa<MapOp, MatmulOp, FFTOp, ScanOp, ConcatOp>(op) || (loop && matchContraction(loop))))
+      !(isa<MapOp, MatmulOp, FFTOp, ScanOp, ConcatOp, GatherOp>(op) ||
+        (loop && matchContraction(loop))))
     return nullptr;
   Block &block = *op->getBlock();
   auto isBefore = [&](Operation *a, Operation *b) {
@@ -105,8 +106,8 @@ Operation *Schedule::findSite(Operation *op) const {
   if (!isa<StoreOp, AtomicAddOp>(first) || !(map || op->hasOneUse()) ||
       (isa<AtomicAddOp>(first) && !isa<MapOp, MatmulOp>(op)))
     return nullptr;
-  // A loop reads memory itself, so it cannot move past a write.
-  if (loop)
+  // These read memory themselves, so they cannot move past a write.
+  if (loop || isa<GatherOp>(op))
     for (Operation *next = op->getNextNode(); next != first;
          next = next->getNextNode())
       if (!isMemoryEffectFree(next))

@@ -177,8 +177,8 @@ View TileLowering::makeView(Operation *op) {
         return view;
       })
       .Case([&](SliceOp slice) {
-        auto offsets = llvm::map_to_vector(slice.getOffsets(),
-                                           [&](Value v) { return getIndex(v); });
+        auto offsets = llvm::map_to_vector(
+            slice.getOffsets(), [&](Value v) { return getIndex(v); });
         if (auto view = getView(slice.getSource()).sliceInside(offsets, shape))
           return *view;
         return getWindow(getView(slice.getSource()), slice.getOffsets(), shape)
@@ -311,10 +311,14 @@ void TileLowering::emitStore(StoreOp op) {
   }
   prefetchNext(op, op.getArray(), op.getOffsets(), window, !streams);
   auto loop = tile.getDefiningOp<scf::ForOp>();
-  if (!loop || views.contains(tile))
-    return window.write([&](const View &target) { emitInto(tile, target); });
-  // The loop reads its arrays while it writes the result.
+  // A gather or a loop reads its arrays while it writes the result.
   Expr overlaps = 0;
+  if (auto gather = tile.getDefiningOp<GatherOp>();
+      gather && !views.contains(tile) && isArray(gather.getSource()))
+    overlaps = mayChange(gather.getSource(), op.getOperation());
+  if (!loop || views.contains(tile))
+    return window.write([&](const View &target) { emitInto(tile, target); },
+                        overlaps);
   loop.walk([&](LoadOp load) {
     overlaps = overlaps | mayChange(load.getArray(), op.getOperation());
   });

@@ -37,7 +37,7 @@ Value splat(Emitter &e, Value value, int64_t width) {
 }
 
 Value shuffle(Emitter &e, Value a, Value b, int64_t width,
-                     function_ref<int64_t(int64_t)> source) {
+              function_ref<int64_t(int64_t)> source) {
   return vector::ShuffleOp::create(
       e, a, b, llvm::map_to_vector(llvm::seq(width), source));
 }

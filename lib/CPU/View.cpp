@@ -153,9 +153,9 @@ static Lanes accessClipped(VectorEmitter &e, const View &row, const Expr &first,
 static Lanes readSpaced(VectorEmitter &e, View start, int64_t stride,
                         int64_t width) {
   auto loadAt = [&](int64_t distance) {
-    return e.load(e.advance(start.getAddress(e),
-                            distance * getByteSize(start.element)),
-                  start.element, width);
+    return e.load(
+        e.advance(start.getAddress(e), distance * getByteSize(start.element)),
+        start.element, width);
   };
   Lanes low = loadAt(stride < 0 ? 1 - width : 0);
   Lanes high = stride < 0 ? low : loadAt(width - 1);
@@ -295,7 +295,8 @@ static void copyTransposing(VectorEmitter &e, const View &from, const View &to,
 
 static bool isReadable(const View &view, int64_t axis) {
   return axis < 0 || view.kind != View::Kind::Memory ||
-         llvm::is_contained({0, 1, -1, 2}, view.strides[axis].getConstant().value_or(3));
+         llvm::is_contained({0, 1, -1, 2},
+                            view.strides[axis].getConstant().value_or(3));
 }
 
 bool isReadable(const View &view) {

@@ -149,7 +149,8 @@ Value callExternal(Emitter &e, StringRef name, Type result,
         builder, module->getLoc(), name,
         LLVM::LLVMFunctionType::get(
             result ? result : LLVM::LLVMVoidType::get(e.getContext()),
-            llvm::to_vector(arguments.take_front(fixedArguments).getTypes()), fixedArguments != SIZE_MAX));
+            llvm::to_vector(arguments.take_front(fixedArguments).getTypes()),
+            fixedArguments != SIZE_MAX));
     callee.setNoUnwind(true);
   }
   auto call = LLVM::CallOp::create(e, callee, arguments);
@@ -170,7 +171,7 @@ Value moveTape(Emitter &e, Type type, bool pushes) {
       callExternal(e, pushes ? "tileRtPush" : "tileRtPop", getPointerType(e),
                    {e.get(bytes), e.get(llvm::xxh3_64bits(debugString(type)))});
   requireAddress(e, address,
-                 pushes ? "not enough memory for the tape"
+                 pushes ? "not enough memory for the tape, whose limit is 4 GiB"
                         : "the tape does not end in a value of this type");
   return address;
 }

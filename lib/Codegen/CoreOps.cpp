@@ -37,8 +37,8 @@ bool isCoreOpOnCPU(Operation *op) {
       })
       .Case([](PrintOp print) { return !touchesTiles(print); })
       .Case<ArgMaxOp, ArgMinOp, CholeskyOp, FFT2Op, IRFFTOp, RandomOp, RFFTOp,
-            SortOp, StopGradientOp, StraightThroughOp,
-            TriangularSolveOp>([](auto) { return false; })
+            SortOp, StopGradientOp, StraightThroughOp, TriangularSolveOp>(
+          [](auto) { return false; })
       .Case([](arith::ConstantOp constant) {
         return !isTile(constant) || isa<DenseElementsAttr>(constant.getValue());
       })
@@ -70,7 +70,8 @@ Value combineScalars(Emitter &e, ReduceKind kind, bool isUnsigned, Value a,
     return *(e(a) + e(b));
   if (kind == ReduceKind::Mul)
     return *(e(a) * e(b));
-  UpdateKind order = kind == ReduceKind::Max ? UpdateKind::Max : UpdateKind::Min;
+  UpdateKind order =
+      kind == ReduceKind::Max ? UpdateKind::Max : UpdateKind::Min;
   return combineAtomically(e, getAtomicKind(order, isUnsigned, a.getType()), a,
                            b);
 }

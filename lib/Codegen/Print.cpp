@@ -20,10 +20,10 @@ static void append(Emitter &e, Value scalar, std::string &format,
             : type.isF32()   ? "%.9g"
             : type.isFloat() ? "%.5g"
                              : "%lld";
-  numbers.push_back(createConversion(
-      e, e.getLoc(), scalar,
-      type.isFloat() ? Type(e.getF64Type()) : e.getI64Type(),
-      /*isUnsigned=*/type.isInteger(1)));
+  numbers.push_back(
+      createConversion(e, e.getLoc(), scalar,
+                       type.isFloat() ? Type(e.getF64Type()) : e.getI64Type(),
+                       /*isUnsigned=*/type.isInteger(1)));
 }
 
 Emitter::Values formatLine(Emitter &e, PrintOp op, ValueRange scalars) {

@@ -1,6 +1,7 @@
 #include "TileDialect/Compiler/Build.h"
 
 #include "Cache.h"
+#include "TileDialect/Compiler/Text.h"
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
@@ -15,11 +16,10 @@ static void addDialects(MLIRContext &context) {
 
 Source::Source(llvm::MemoryBufferRef source, raw_ostream &diagnostics)
     : handler(sources, &context, diagnostics) {
-  StringRef text = source.getBuffer();
-  text.consume_front("\xEF\xBB\xBF"); // A byte-order mark.
-  sources.AddNewSourceBuffer(
-      llvm::MemoryBuffer::getMemBufferCopy(text, source.getBufferIdentifier()),
-      {});
+  std::unique_ptr<llvm::MemoryBuffer> text = prepareText(source, diagnostics);
+  if (!text)
+    return;
+  sources.AddNewSourceBuffer(std::move(text), {});
   addDialects(context);
   context.printOpOnDiagnostic(false);
   program = parseSourceFile<ModuleOp>(sources, &context);

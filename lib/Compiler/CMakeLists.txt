@@ -5,5 +5,6 @@ tile_library(TileCompiler
   Entries.cpp
   Manifest.cpp
   Pipelines.cpp
+  Text.cpp
   LINK TileAutodiff TileCPU TileGPU TileRuntime TileTransforms
 )

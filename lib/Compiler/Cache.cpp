@@ -78,7 +78,8 @@ static std::string getKey(llvm::MemoryBufferRef source,
   hasher.add(kBuild, source.getBuffer(), source.getBufferIdentifier(),
              options.arch, options.fastMath, options.entry, options.verifyEach,
              options.threads, options.stages, options.addsBackward,
-             options.addsAccumulate, options.gradients.has_value());
+             options.addsAccumulate, options.fuses,
+             options.gradients.has_value());
   if (const std::optional<GradientRequest> &request = options.gradients) {
     addNumbers(hasher, request->seeded);
     addNumbers(hasher, request->wanted);

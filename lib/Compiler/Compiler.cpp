@@ -4,6 +4,7 @@
 #include "Manifest.h"
 #include "TileDialect/Codegen/Machine.h"
 #include "TileDialect/IR/TileOps.h"
+#include "TileDialect/Transforms/Steps.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/Module.h"
@@ -99,6 +100,8 @@ FailureOr<Compilation> compile(ModuleOp module, const CompileOptions &options) {
   if (llvm::Error error = chooseTargets(options, targets))
     return emitError(UnknownLoc::get(module.getContext()),
                      llvm::toString(std::move(error)));
+  if (failed(checkCalls(module)))
+    return failure();
   FailureOr<Entries> entries = selectEntries(module, options);
   if (failed(entries))
     return failure();
@@ -111,7 +114,9 @@ FailureOr<Compilation> compile(ModuleOp module, const CompileOptions &options) {
     return succeeded(pm.run(module));
   };
 
-  if (!run(Stage::Tile, targets.gpu ? buildFrontEnd : buildCPUFrontEnd))
+  if (!run(Stage::Tile, [&](OpPassManager &pm) {
+        buildFrontEnd(pm, {.forCPU = !targets.gpu, .fuses = options.fuses});
+      }))
     return failure();
   Compilation result{
       {},

@@ -38,22 +38,19 @@
 
 namespace mlir::tile {
 
-static void addFrontEnd(OpPassManager &pm, bool forCPU) {
+void buildFrontEnd(OpPassManager &pm, const FrontEndOptions &options) {
   pm.addPass(createTileCheck());
   pm.addPass(createSymbolDCEPass());
   pm.addPass(createTileExpandVjp());
   pm.addPass(createTileInline());
   pm.addPass(createSymbolDCEPass());
   pm.addPass(createTileGuard());
-  pm.addPass(createTileNormalize({forCPU}));
+  pm.addPass(createTileNormalize({options.forCPU}));
   // Only from here on is it safe to fold.
   pm.addPass(createCanonicalizerPass());
   pm.addPass(createCSEPass());
-  pm.addPass(createTileFuse());
+  pm.addPass(createTileFuse({options.fuses}));
 }
-
-void buildFrontEnd(OpPassManager &pm) { addFrontEnd(pm, /*forCPU=*/false); }
-void buildCPUFrontEnd(OpPassManager &pm) { addFrontEnd(pm, /*forCPU=*/true); }
 
 void buildCPULoops(OpPassManager &pm) {
   pm.addPass(createTileLowerHost());
@@ -167,7 +164,7 @@ void registerTilePasses() {
   PassPipelineRegistration<ToLLVMOptions>(
       "tile-to-llvm", "Lower a tile program to the LLVM dialect, for a CPU",
       [](OpPassManager &pm, const ToLLVMOptions &options) {
-        buildCPUFrontEnd(pm);
+        buildFrontEnd(pm, {.forCPU = true});
         buildCPULoops(pm);
         buildCPUVectors(pm, {options.arch, options.fastMath});
         buildLLVMLowering(pm);

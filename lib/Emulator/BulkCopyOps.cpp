@@ -48,7 +48,7 @@ static void decodeWait(Decoder &d) {
     bool isReady = true;
     warp.forEach(lanes, [&](int lane) {
       MemoryBarrier &barrier = find(warp, address);
-      if (barrier.parity == (warp[parity][lane] & 1))
+      if (barrier.copies.empty() || barrier.parity == (warp[parity][lane] & 1))
         settle(warp.block, barrier);
       isReady &= barrier.parity != (warp[parity][lane] & 1);
     });

@@ -87,7 +87,8 @@ static void decodeBarrier(Decoder &d) {
     d.requireOneOf({"u32"});
     d.instruction.tally = d.takeTarget();
   }
-  d.takeSource(kU32);
+  if (d.takeOperand().kind != Operand::Kind::Integer)
+    d.reject();
   std::pair<Slot, bool> vote{d.linker.getConstant(0), false};
   if (counts)
     vote = d.takePredicate();
@@ -126,7 +127,7 @@ const Opcodes &getControlOpcodes() {
       {"ret", decodeReturn},   {"exit", decodeReturn},
       {"bar", decodeBarrier},  {"barrier", decodeBarrier},
       {"membar", decodeFence}, {"fence", decodeFence},
-      {"trap", decodeTrap}, {"vprintf", decodePrint}};
+      {"trap", decodeTrap},    {"vprintf", decodePrint}};
   return opcodes;
 }
 

@@ -65,7 +65,9 @@ LoadedKernel &Device::find(const LoadedKernel *kernel) {
 }
 
 size_t Device::getMostSharedBytes() const {
-  return size_t{settings.architecture >= 90 ? 227U : 163U} << 10;
+  int number = settings.architecture;
+  bool isSmall = number == 86 || number == 89 || number >= 120;
+  return size_t{isSmall ? 99U : number >= 90 ? 227U : 163U} << 10;
 }
 
 void Device::allowDynamicSharedBytes(LoadedKernel &kernel, size_t bytes) const {

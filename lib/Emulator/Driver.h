@@ -12,6 +12,7 @@
 #include "Streams.h"
 
 #include <mutex>
+#include <set>
 
 namespace tileemu {
 
@@ -72,6 +73,8 @@ struct Context {
   /// A pool is only its release threshold, since addresses are never reused.
   Handles<uint64_t> pools;
   std::map<const void *, std::vector<std::byte>> pinned;
+  /// What captures have allocated.
+  std::set<uint64_t> graphMemory;
 };
 
 /// Runs `body` if this thread has a healthy context, and gives `status` if it

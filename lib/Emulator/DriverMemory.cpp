@@ -88,6 +88,8 @@ static Status allocateInStream(uint64_t *address, size_t bytes, uint64_t *pool,
   return inContext(InvalidValue, [&](Context &context) {
     context.pools.find(pool);
     *address = reserve(context, bytes);
+    if (context.find(stream)->capture)
+      context.graphMemory.insert(*address);
     context.enqueue(stream, [&context, bytes, at = *address] {
       context.device.memory.map(at, bytes);
     });
@@ -96,6 +98,8 @@ static Status allocateInStream(uint64_t *address, size_t bytes, uint64_t *pool,
 
 static Status releaseInStream(uint64_t address, Stream *stream) {
   return inContext(InvalidValue, [&](Context &context) {
+    if (context.find(stream)->capture && !context.graphMemory.contains(address))
+      fail("a capture can free only what a graph has allocated");
     context.enqueue(stream,
                     [&context, address] { releaseNow(context, address); });
   });
@@ -119,10 +123,18 @@ static Status releasePinned(void *address) {
   });
 }
 
-/// With pageable host memory, a copy is over when the call returns.
+static Status getPinnedFlags(unsigned *flags, const void *address) {
+  return inContext(InvalidValue, [&](Context &context) {
+    if (!context.isPinned(address))
+      fail("that is not pinned memory");
+    *flags = 0;
+  });
+}
+
+/// The driver does not promise to be done with pageable memory on return.
 static Status copy(const void *host, Stream *stream, bool waits, auto move) {
   return inContext(InvalidValue, [&](Context &context) {
-    if (!waits && context.isPinned(host))
+    if (!waits && (context.isPinned(host) || !context.find(stream)->capture))
       return context.enqueue(stream,
                              [&context, move] { move(context.device.memory); });
     context.finish(*context.find(stream));
@@ -183,6 +195,7 @@ const Symbols &getMemorySymbols() {
       {"cuMemAllocFromPoolAsync", {allocateInStream, 11020}},
       {"cuMemFreeAsync", {releaseInStream, 11020}},
       {"cuMemAllocHost", {allocatePinned, 3020}},
+      {"cuMemHostGetFlags", {getPinnedFlags, 2030}},
       {"cuMemFreeHost", {releasePinned, 2000}},
       {"cuMemcpyHtoD", {upload, 3020}},
       {"cuMemcpyDtoH", {download, 3020}},

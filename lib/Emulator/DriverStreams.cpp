@@ -87,6 +87,8 @@ static Status finishEvent(Event *event) {
 
 static Status waitForEvent(Stream *stream, Event *event, unsigned) {
   return inContext(InvalidHandle, [&](Context &context) {
+    if (context.find(stream)->capture)
+      fail("a capture cannot wait for work outside it");
     context.enqueue(stream,
                     [place = *context.events.find(event)] { place.finish(); });
   });
@@ -127,8 +129,10 @@ static Status endCapture(Stream *handle, Graph **graph) {
   });
 }
 
-static Status instantiate(Graph **executable, Graph *graph, uint64_t) {
+static Status instantiate(Graph **executable, Graph *graph, uint64_t flags) {
   return inContext(InvalidValue, [&](Context &context) {
+    if (flags != /*AUTO_FREE_ON_LAUNCH*/ 1)
+      fail("only graphs that free on launch are supported");
     *executable = context.executableGraphs.add(*context.graphs.find(graph));
   });
 }

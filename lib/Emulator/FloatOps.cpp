@@ -95,6 +95,13 @@ static void decodeTest(Decoder &d) {
   });
 }
 
+static void decodeCopySign(Decoder &d) {
+  Type type = d.takeType();
+  Word sign = Word{1} << (type.bits - 1);
+  d.define({type, type},
+           [=](Word a, Word b) { return (a & sign) | (b & ~sign); });
+}
+
 const Opcodes &getFloatOpcodes() {
   constexpr auto kFused = [](auto a, auto b, auto c) {
     return std::fma(a, b, c);
@@ -108,8 +115,7 @@ const Opcodes &getFloatOpcodes() {
       {"mad", decodeArithmetic<3, kFused>},
       {"neg", decodeArithmetic<1, std::negate{}>},
       {"abs", decodeArithmetic<1, [](auto a) { return std::abs(a); }>},
-      {"copysign",
-       decodeArithmetic<2, [](auto a, auto b) { return std::copysign(b, a); }>},
+      {"copysign", decodeCopySign},
       {"rcp", decodeArithmetic<1, [](auto a) { return 1 / a; }>},
       {"sqrt", decodeArithmetic<1, [](auto a) { return std::sqrt(a); }>},
       {"rsqrt", decodeArithmetic<1, [](double a) { return 1 / std::sqrt(a); }>},

@@ -16,8 +16,8 @@ uint64_t GlobalMemory::reserve(size_t bytes) {
 }
 
 void GlobalMemory::map(uint64_t address, size_t bytes) {
-  if (!allocations.emplace(address, std::vector(bytes, kPoison)).second)
-    fail("a graph allocates again what it has not freed");
+  // A graph that runs again frees what it had left.
+  allocations.insert_or_assign(address, std::vector(bytes, kPoison));
 }
 
 size_t GlobalMemory::countBytes() const {

@@ -65,6 +65,8 @@ static bool advance(Warp &warp) {
     Mask members = 0;
     if (instruction.members)
       warp.forEach(active, [&](int lane) {
+        if ((warp[*instruction.members][lane] >> lane & 1) == 0)
+          fail("a lane is not in its own mask");
         members |= warp[*instruction.members][lane];
       });
     if (members & warp.alive & ~lanes) {

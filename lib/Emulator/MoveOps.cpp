@@ -58,6 +58,9 @@ static void decodeConvert(Decoder &d) {
     return d.define({from}, [=](Word a) { return to.extend(a); });
   auto convert = [=](Word a) -> Word {
     long double value = getNumber(from, a, flushes);
+    // To TF32, a NaN only loses its low bits, and may become an infinity.
+    if (rounding == Rounding::NearestAway && std::isnan(value))
+      return a & 0xFFFFE000;
     if (toWhole >= 0)
       value = roundToWhole(value, static_cast<Rounding>(toWhole));
     // NaN gives zero, but the top bit alone where 64 bits are involved.
@@ -110,7 +113,8 @@ static void decodeCompare(Decoder &d) {
   std::pair<Slot, bool> other{a, false};
   if (logic >= 0)
     other = d.takePredicate();
-  if (targets.size() > 2 || (d.getOpcode() == "set" && type.count != 1))
+  if (targets.size() > 2 || (flushes && type.bits != 32) ||
+      (d.getOpcode() == "set" && type.count != 1))
     d.reject();
   Word truth = result.isFloat() ? result.encode(1) : ~Word{0};
   d.instruction.run = [=](Warp &warp, Mask lanes) {

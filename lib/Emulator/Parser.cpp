@@ -215,7 +215,8 @@ private:
       Statement &body = function.statements.emplace_back();
       body.words = {name};
       for (const std::string &parameter : function.parameters)
-        body.operands.push_back({Operand::Kind::Address, parameter, 0, false, {}});
+        body.operands.push_back(
+            {Operand::Kind::Address, parameter, 0, false, {}});
       module.functions[name] = std::move(function);
       return;
     }

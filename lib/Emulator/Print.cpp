@@ -33,7 +33,9 @@ static void print(Warp &warp, uint64_t text, uint64_t numbers) {
       int precision = 0;
       int end = 0;
       // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion,cert-err34-c)
-      if (std::sscanf(std::string(rest).c_str(), "%%.%2dg%n", &precision, &end) != 1 || end == 0)
+      if (std::sscanf(std::string(rest).c_str(), "%%.%2dg%n", &precision,
+                      &end) != 1 ||
+          end == 0)
         fail("vprintf does not support the format '", format, "'");
       std::array<char, 128> digits{};
       std::snprintf(digits.data(), digits.size(), "%.*g", precision,

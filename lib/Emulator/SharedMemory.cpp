@@ -115,7 +115,7 @@ void SharedMemory::startCopy(uint64_t offset, size_t bytes, const Moment &now) {
 void SharedMemory::finishCopy(uint64_t offset, std::span<const std::byte> from,
                               const Moment &now) {
   for (History &history : std::span(histories).subspan(offset, from.size()))
-    history = {now, {}, {}};
+    history = {now, {}, {}, now.signal == 0 ? fences : 0};
   std::ranges::copy(from, data.data() + offset);
 }
 

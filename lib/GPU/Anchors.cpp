@@ -138,7 +138,8 @@ bool isSharedOperand(OpOperand &use) {
   unsigned number = use.getOperandNumber();
   if (auto matmul = dyn_cast<MatmulOp>(use.getOwner()))
     return number == 1 || (number == 0 && !takesRegisters(matmul));
-  return number == 0 && isTile(use.get()) && isa<SliceOp, UpdateOp, ExtractOp, GatherOp>(use.getOwner());
+  return number == 0 && isTile(use.get()) &&
+         isa<SliceOp, UpdateOp, ExtractOp, GatherOp>(use.getOwner());
 }
 
 Layout getMatmulLayout(MatmulOp op, int64_t threads) {

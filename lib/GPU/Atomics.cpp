@@ -24,6 +24,8 @@ static std::optional<LLVM::AtomicBinOp> findInstruction(Kind kind, Type type) {
 
 Value emitAtomic(ThreadEmitter &e, Kind kind, Value address, Value operand) {
   Type type = operand.getType();
+  if (type.isIndex())
+    return e.toIndex(e(emitAtomic(e, kind, address, *e.toI64(operand))));
   if (std::optional<LLVM::AtomicBinOp> op = findInstruction(kind, type))
     return LLVM::AtomicRMWOp::create(e, *op, address, operand, kRelaxed,
                                      kScope);
@@ -37,9 +39,10 @@ Value emitAtomic(ThreadEmitter &e, Kind kind, Value address, Value operand) {
   // In shared memory a wrong guess costs no more than a load.
   bool isShared =
       cast<LLVM::LLVMPointerType>(address.getType()).getAddressSpace() == 3;
-  Value guess = isShared ? e.get(0, bits.getType())
-                         : LLVM::LoadOp::create(e, bits.getType(), address,
-                                     getByteSize(type), /*isVolatile=*/true);
+  Value guess =
+      isShared ? e.get(0, bits.getType())
+               : LLVM::LoadOp::create(e, bits.getType(), address,
+                                      getByteSize(type), /*isVolatile=*/true);
   Values last = e.loopWhile(
       {guess, e.get(0, e.getI1Type())},
       [&](ValueRange now) { return !e(now[1]); },

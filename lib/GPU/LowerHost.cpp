@@ -208,8 +208,9 @@ static void lowerAccess(Operation *op) {
       .Case([&](memref::AtomicRMWOp atomic) {
         Value address = getAddress(e, atomic.getMemref(), atomic.getIndices());
         Value old = emitRead(e, address, atomic.getType());
-        emitWrite(e, address,
-                  combineAtomically(e, atomic.getKind(), old, atomic.getValue()));
+        emitWrite(
+            e, address,
+            combineAtomically(e, atomic.getKind(), old, atomic.getValue()));
         atomic.replaceAllUsesWith(old);
       })
       .Case([&](memref::GetGlobalOp global) {

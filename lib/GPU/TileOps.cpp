@@ -129,8 +129,9 @@ void KernelLowering::emitReduce(ReduceOp op) {
   if (isBuiltIn && isHalfType(element))
     tile = convertElements(e, tile, e.getF32Type());
   auto combine = [&](Value a, Value b) {
-    return isBuiltIn ? combineScalars(e, *op.getKind(), op.getIsUnsigned(), a, b)
-                     : emit(op.getCombiner().front(), {a, b})[0];
+    return isBuiltIn
+               ? combineScalars(e, *op.getKind(), op.getIsUnsigned(), a, b)
+               : emit(op.getCombiner().front(), {a, b})[0];
   };
   tile =
       emitReduction(e, tile, op.getAxes(), {combine, isBuiltIn, hasLoop(op)});

@@ -31,8 +31,7 @@ static StringRef findScalarCodeFault(Operation *op, bool inLanes) {
 }
 
 LogicalResult tile::verifyScalarRegion(Operation *op, Block &body,
-                                        TypeRange arguments,
-                                        TypeRange results) {
+                                       TypeRange arguments, TypeRange results) {
   if (body.getArgumentTypes() != arguments)
     return op->emitOpError("expected the region to take (")
            << arguments << "), but it takes (" << body.getArgumentTypes()

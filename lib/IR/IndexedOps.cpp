@@ -7,13 +7,10 @@ using namespace mlir::tile;
 
 std::optional<IndexedAccess> IndexedAccess::match(Operation *op) {
   auto describeWrite = [](auto write) {
-    return IndexedAccess{write.getDest(),
-                         write.getIndices(),
-                         getShapeOf(write.getValue()),
-                         write.getMask(),
-                         write.getValue(),
-                         write.getKind(),
-                         write.getIsUnsigned()};
+    return IndexedAccess{
+        write.getDest(),      write.getIndices(), getShapeOf(write.getValue()),
+        write.getMask(),      write.getValue(),   write.getKind(),
+        write.getIsUnsigned()};
   };
   if (auto scatter = dyn_cast<ScatterOp>(op))
     return describeWrite(scatter);
@@ -22,9 +19,12 @@ std::optional<IndexedAccess> IndexedAccess::match(Operation *op) {
   auto gather = dyn_cast<GatherOp>(op);
   if (!gather)
     return std::nullopt;
-  return IndexedAccess{gather.getSource(), gather.getIndices(),
-                       getShapeOf(gather), gather.getMask(),
-                       Value(),            std::nullopt};
+  return IndexedAccess{gather.getSource(),
+                       gather.getIndices(),
+                       getShapeOf(gather),
+                       gather.getMask(),
+                       Value(),
+                       std::nullopt};
 }
 
 bool tile::isArraySum(Operation *op) {
@@ -45,9 +45,9 @@ static LogicalResult verifyAccess(Operation *op, Type moved) {
     return op->emitOpError("expected a tile of rank at most ")
            << rank << ", but got " << moved;
   for (auto [i, index] : llvm::enumerate(access.indices))
-    if (isTile(index) && failed(verifyBroadcast(op, "index " + Twine(i),
-                                                getShapeOf(index),
-                                                access.shape)))
+    if (isTile(index) &&
+        failed(verifyBroadcast(op, "index " + Twine(i), getShapeOf(index),
+                               access.shape)))
       return failure();
   Type element = getElementTypeOrSelf(whole);
   if (access.kind >= UpdateKind::And && !element.isIntOrIndex())

@@ -96,8 +96,8 @@ static LogicalResult verifySearch(auto op) {
   Type position = op.getType().getElementType();
   if (!position.isIndex() &&
       !llvm::isIntN(position.getIntOrFloatBitWidth(), count - 1))
-    return op.emitOpError() << position << " cannot hold the position "
-                            << count - 1;
+    return op.emitOpError()
+           << position << " cannot hold the position " << count - 1;
   return verifyResultShape(op, shape);
 }
 
@@ -108,11 +108,10 @@ LogicalResult SortOp::verify() {
   if (failed(verifySameShape(*this, getInputs())))
     return failure();
   Value keys = getInputs()[0];
-  return success(
-      succeeded(verifyOrder(*this, getElementTypeOrSelf(keys),
-                            /*compares=*/true, getIsUnsigned())) &&
-      succeeded(
-          verifyAxes(*this, getSortedAxis(), std::ssize(getShapeOf(keys)))) &&
-      succeeded(
-          verifyTypes(*this, "results", getOperandTypes(), getResultTypes())));
+  return success(succeeded(verifyOrder(*this, getElementTypeOrSelf(keys),
+                                       /*compares=*/true, getIsUnsigned())) &&
+                 succeeded(verifyAxes(*this, getSortedAxis(),
+                                      std::ssize(getShapeOf(keys)))) &&
+                 succeeded(verifyTypes(*this, "results", getOperandTypes(),
+                                       getResultTypes())));
 }

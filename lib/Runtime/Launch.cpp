@@ -10,8 +10,19 @@
 #include <tbb/task_arena.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <optional>
 #include <thread>
+
+// The thread sanitizer cannot see the ordering within oneTBB.
+#ifdef TILE_SANITIZES_THREADS
+#include <sanitizer/tsan_interface.h>
+static void showRelease(void *address) { __tsan_release(address); }
+static void showAcquire(void *address) { __tsan_acquire(address); }
+#else
+static void showRelease(void *) {}
+static void showAcquire(void *) {}
+#endif
 
 using tilert::Call;
 
@@ -29,6 +40,12 @@ static tbb::task_arena &getThreadPool(int threads) {
 /// The first of the blocks that this thread is running, if they take turns.
 static thread_local int64_t firstBlock = 0;
 
+int64_t tilert::adjustCost(int64_t cost) {
+  // For tests, whose small launches would otherwise never meet a second thread.
+  static const bool alwaysShares = std::getenv("TILE_ALWAYS_SHARE");
+  return alwaysShares ? 1'000'000 : cost;
+}
+
 int64_t tilert::getLeastBlocks(int64_t cost) {
   return cost == 0 ? INT64_MAX : std::max<int64_t>(kLeastShare / cost, 1);
 }
@@ -45,6 +62,13 @@ int64_t tilert::countThreads(int64_t blocks, int64_t cost) {
                              getThreadLimit());
 }
 
+static void runRange(Call &call, const tilert::RangeBody &body,
+                     const tbb::blocked_range<int64_t> &range) {
+  tilert::CallScope scope(call);
+  if (!call.error)
+    body(range.begin(), range.end());
+}
+
 void tilert::shareRanges(int64_t count, int64_t grain, const RangeBody &body) {
   // Threads steal ranges, so the launch never waits for one that has not
   // started, as it would at an OpenMP barrier. Long ranges let neighbouring
@@ -53,14 +77,17 @@ void tilert::shareRanges(int64_t count, int64_t grain, const RangeBody &body) {
   int threads = getThreadLimit();
   grain = std::max(grain, count / (int64_t{8} * threads));
   call.isParallel = true;
+  showRelease(&call);
   getThreadPool(threads).execute([&] {
-    tbb::parallel_for(tbb::blocked_range<int64_t>(0, count, grain),
-                      [&](const tbb::blocked_range<int64_t> &range) {
-                        CallScope scope(call);
-                        if (!call.error)
-                          body(range.begin(), range.end());
-                      });
+    tbb::parallel_for(
+        tbb::blocked_range<int64_t>(0, count, grain),
+        [call = &call, body = &body](const tbb::blocked_range<int64_t> &range) {
+          showAcquire(call);
+          runRange(*call, *body, range);
+          showRelease(&call->isParallel);
+        });
   });
+  showAcquire(&call.isParallel);
   call.isParallel = false;
 }
 
@@ -89,6 +116,7 @@ void tileRtAwaitTurn() {
 
 void tileRtLaunch(TileBlocks run, const int64_t *words, int64_t blocks,
                   int64_t cost) {
+  cost = tilert::adjustCost(cost);
   if (tilert::countThreads(blocks, cost) > 1)
     tilert::shareRanges(
         blocks, tilert::getLeastBlocks(cost),

@@ -9,6 +9,9 @@
 
 namespace tilert {
 
+/// The cost of a block that a launch goes by, from the compiler's estimate.
+int64_t adjustCost(int64_t cost);
+
 using RangeBody = std::function<void(int64_t begin, int64_t end)>;
 
 /// The fewest blocks of this cost that are worth handing to another thread.

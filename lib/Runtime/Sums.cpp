@@ -145,6 +145,7 @@ void tileRtLaunchSums(TileBlocks run, const int64_t *words, int64_t wordCount,
                       int64_t cost, const TileArrayUse *uses,
                       int64_t useCount) {
   int64_t blocks = words[0] * words[1] * words[2];
+  cost = adjustCost(cost);
   int64_t threads = countThreads(blocks, cost);
   if (threads == 1)
     return tileRtLaunch(run, words, blocks, cost);

@@ -7,21 +7,28 @@
 #include "TileDialect/Runtime/ABI.h"
 #include "TileDialect/Runtime/Array.h"
 
+#include <bit>
 #include <cstring>
 
 namespace {
+/// A loop that never ends must fail before the system kills the process.
+constexpr size_t kMostBytes = size_t{4} << 30;
+
 struct Buffer {
-  /// Keeps the contents. Null when out of memory.
+  /// Keeps the contents. Null when out of memory or past the limit.
   std::byte *reserve(size_t bytes) {
     if (bytes <= capacity)
       return memory.get();
-    std::shared_ptr<std::byte> larger = tilert::allocateBytes(2 * bytes);
+    if (bytes > kMostBytes)
+      return nullptr;
+    size_t size = std::bit_ceil(bytes);
+    std::shared_ptr<std::byte> larger = tilert::allocateBytes(size);
     if (!larger)
       return nullptr;
     if (memory)
       std::memcpy(larger.get(), memory.get(), capacity);
     memory = larger;
-    capacity = 2 * bytes;
+    capacity = size;
     return memory.get();
   }
 

@@ -16,6 +16,8 @@ namespace mlir::tile {
 static constexpr int64_t kMaxTileElements = int64_t{1} << 24;
 static constexpr int64_t kMaxRank = 8;
 static constexpr int64_t kMaxVectorElements = 1024;
+static constexpr int64_t kMaxNesting = 64;
+static constexpr int64_t kMaxCallDepth = 256;
 
 static InFlightDiagnostic refuse(Operation *op) {
   return op->emitError("cannot lower '") << op->getName() << "'";
@@ -135,6 +137,19 @@ static StringRef findUnsupportedForm(Operation *op,
       });
 }
 
+LogicalResult checkNesting(Operation *op) {
+  if (op->getNumRegions() == 0)
+    return success();
+  int64_t depth = 0;
+  for (Operation *outer = op; outer && !isa<FunctionOpInterface>(outer);
+       outer = outer->getParentOp())
+    ++depth;
+  if (depth <= kMaxNesting)
+    return success();
+  return refuse(op) << ": it is past the limit of " << kMaxNesting
+                    << " nested regions";
+}
+
 static LogicalResult checkOp(Operation *op, SymbolTableCollection &symbols) {
   for (NamedAttribute attribute : op->getDiscardableAttrs())
     if (attribute.getName().strref().starts_with("tile_gpu."))
@@ -146,8 +161,37 @@ static LogicalResult checkOp(Operation *op, SymbolTableCollection &symbols) {
       llvm::append_range(types, block.getArgumentTypes());
   if (StringRef why = findUnsupportedForm(op, symbols); !why.empty())
     return refuse(op) << ": " << why;
-  return success(llvm::all_of(
-      types, [&](Type type) { return succeeded(checkType(op, type)); }));
+  return success(succeeded(checkNesting(op)) &&
+                 llvm::all_of(types, [&](Type type) {
+                   return succeeded(checkType(op, type));
+                 }));
+}
+
+/// The longest chain of calls and launches from `function`, leaving recursion
+/// aside. It stops counting once `room` is used up.
+static int64_t countCalls(Operation *function, int64_t room,
+                          const SymbolTable &symbols,
+                          DenseMap<Operation *, int64_t> &known) {
+  if (room < 0 || !known.try_emplace(function, 0).second)
+    return known.lookup(function);
+  int64_t longest = 0;
+  auto uses = SymbolTable::getSymbolUses(function);
+  for (const SymbolTable::SymbolUse &use : uses.value())
+    if (auto callee = symbols.lookup<FunctionOpInterface>(
+            use.getSymbolRef().getRootReference()))
+      longest =
+          std::max(longest, 1 + countCalls(callee, room - 1, symbols, known));
+  return known[function] = longest;
+}
+
+LogicalResult checkCalls(ModuleOp module) {
+  SymbolTable symbols(module);
+  DenseMap<Operation *, int64_t> known;
+  for (auto function : module.getOps<FunctionOpInterface>())
+    if (countCalls(function, kMaxCallDepth, symbols, known) > kMaxCallDepth)
+      return refuse(function) << ": it is past the limit of " << kMaxCallDepth
+                              << " nested calls";
+  return success();
 }
 
 LogicalResult checkSupported(ModuleOp module) {
@@ -164,7 +208,7 @@ LogicalResult checkSupported(ModuleOp module) {
         [&](Operation *op) { return WalkResult(checkOp(op, symbols)); });
     isFine &= !walk.wasInterrupted();
   }
-  return success(isFine);
+  return isFine ? checkCalls(module) : failure();
 }
 
 namespace {

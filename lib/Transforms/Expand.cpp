@@ -96,7 +96,9 @@ static Expansion expandForBackEnd(Emitter &e, Operation *op, bool isCPU) {
     return applies ? Expansion(expand(e, typed)) : std::nullopt;
   };
   return llvm::TypeSwitch<Operation *, Expansion>(op)
-      .Case([&](ScanOp scan) { return when(!isCPU || !isCoreOpOnCPU(op), expandScan, scan); })
+      .Case([&](ScanOp scan) {
+        return when(!isCPU || !isCoreOpOnCPU(op), expandScan, scan);
+      })
       .Case([&](CholeskyOp factor) { return expandCholesky(e, factor); })
       .Case([&](TriangularSolveOp solve) {
         return expandTriangularSolve(e, solve);

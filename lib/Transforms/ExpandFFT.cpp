@@ -14,7 +14,8 @@ static Value getLine(Emitter &e, Value tile, int64_t axis,
   Shape shape(getShapeOf(tile).size(), 1);
   shape[axis] = std::ssize(factors);
   return arith::ConstantOp::create(
-      e, getComplexAttr(cast<ShapedType>(tile.getType()).clone(shape), factors));
+      e,
+      getComplexAttr(cast<ShapedType>(tile.getType()).clone(shape), factors));
 }
 
 static Value multiply(Emitter &e, Value tile, int64_t axis,
@@ -81,8 +82,8 @@ Values expandIRFFT(Emitter &e, IRFFTOp op) {
   Value x = isolateAxis(e, op.getSource(), axis);
   auto dropImaginary = [&](const Expr &isEnd, const Expr &z) {
     return select(
-        isEnd,
-        e(convertElements(e, convertElements(e, *z, real), z.getType())), z);
+        isEnd, e(convertElements(e, convertElements(e, *z, real), z.getType())),
+        z);
   };
   if (n % 2 != 0) {
     // Each element but the first also stands for its conjugate.
@@ -97,16 +98,15 @@ Values expandIRFFT(Emitter &e, IRFFTOp op) {
   for (int64_t k = 0; k < n / 2; ++k)
     weights.push_back(std::complex(0.0, 1.0) * std::conj(getTwiddle(k, n)));
   Value low = slice(e, x, 1, 0, n / 2);
-  Value z = mapTiles(
-      e,
-      {low, FlipOp::create(e, slice(e, x, 1, 1, n / 2), 1),
-       getLine(e, low, 1, weights), getPositions(e, low, 1)},
-      [&](ArrayRef<Expr> v) {
-        Expr isEnd = equal(v[3], 0);
-        Expr own = dropImaginary(isEnd, v[0]);
-        Expr mirrored = conjugate(e, dropImaginary(isEnd, v[1]));
-        return own + mirrored + v[2] * (own - mirrored);
-      });
+  Value z = mapTiles(e,
+                     {low, FlipOp::create(e, slice(e, x, 1, 1, n / 2), 1),
+                      getLine(e, low, 1, weights), getPositions(e, low, 1)},
+                     [&](ArrayRef<Expr> v) {
+                       Expr isEnd = equal(v[3], 0);
+                       Expr own = dropImaginary(isEnd, v[0]);
+                       Expr mirrored = conjugate(e, dropImaginary(isEnd, v[1]));
+                       return own + mirrored + v[2] * (own - mirrored);
+                     });
   Values parts = mapMany(e, transform(e, z, 1, true), [&](ArrayRef<Expr> v) {
     return Exprs{e.make<complex::ReOp>(*v[0]), e.make<complex::ImOp>(*v[0])};
   });

@@ -30,13 +30,14 @@ static Value findPlaces(Emitter &e, const IndexedAccess &access, bool isWhole) {
                      : walked >= 0 ? IotaOp::create(e, positions, walked)
                                    : e.get(0, positions));
   }
-  inputs.push_back(access.mask ? access.mask : e.get(1, getMaskType(positions)));
+  inputs.push_back(access.mask ? access.mask
+                               : e.get(1, getMaskType(positions)));
   Exprs sizes;
   for (auto [axis, extent] : llvm::enumerate(getShapeOf(access.whole)))
-    sizes.push_back(isTile(access.whole)
-                        ? extent
-                        : e.toI64(memref::getMixedSize(e, e.getLoc(),
-                                                       access.whole, axis)));
+    sizes.push_back(
+        isTile(access.whole)
+            ? extent
+            : e.toI64(memref::getMixedSize(e, e.getLoc(), access.whole, axis)));
   return mapTiles(e, inputs, [&](ArrayRef<Expr> x) {
     Expr place = e.constant(e.getI64Type(), 0);
     Expr inside = x.back();
@@ -102,7 +103,8 @@ std::optional<Values> simplifyAccess(Emitter &e, Operation *op) {
   if (isa<AtomicOp>(op)) {
     if (!op->use_empty() || access.kind == UpdateKind::Exchange)
       return std::nullopt;
-    ScatterOp::create(e, Type(), UpdateKindAttr::get(e.getContext(), *access.kind),
+    ScatterOp::create(e, Type(),
+                      UpdateKindAttr::get(e.getContext(), *access.kind),
                       access.isUnsigned, /*unique=*/false, access.value,
                       access.whole, access.indices, access.mask);
     return Values();
@@ -148,9 +150,9 @@ std::optional<Values> simplifyAccess(Emitter &e, Operation *op) {
 Values expandExtremeScatter(Emitter &e, ScatterOp op) {
   IndexedAccess access = *IndexedAccess::match(op);
   Value frozen = StopGradientOp::create(e, access.value);
-  Value extreme = scatter(e, access.kind, frozen,
-                          StopGradientOp::create(e, access.whole),
-                          access.indices, access.mask);
+  Value extreme =
+      scatter(e, access.kind, frozen, StopGradientOp::create(e, access.whole),
+              access.indices, access.mask);
   // The mean of the elements that reach it has the wanted derivative.
   auto findTies = [&](Value tile, Value best) {
     return mapMany(e, {tile, best}, [&](ArrayRef<Expr> x) {
@@ -160,9 +162,9 @@ Values expandExtremeScatter(Emitter &e, ScatterOp op) {
     });
   };
   Values sums = findTies(access.whole, extreme);
-  for (auto [sum, more] : llvm::zip(
-           sums, findTies(access.value,
-                          gather(e, extreme, access.indices, access.shape))))
+  for (auto [sum, more] :
+       llvm::zip(sums, findTies(access.value, gather(e, extreme, access.indices,
+                                                     access.shape))))
     sum = scatter(e, UpdateKind::Add, more, sum, access.indices, access.mask);
   return {StraightThroughOp::create(e, extreme, *(e(sums[0]) / e(sums[1])))};
 }

@@ -30,8 +30,8 @@ static Exprs getExprs(Emitter &e, ValueRange all) {
 /// lists in turn.
 static Values combine(Emitter &e, auto op, ValueRange both) {
   if (op.getKind())
-    return {combineScalars(e, *op.getKind(), op.getIsUnsigned(), both[0],
-                           both[1])};
+    return {
+        combineScalars(e, *op.getKind(), op.getIsUnsigned(), both[0], both[1])};
   Block &body = op.getCombiner().front();
   IRMapping mapping;
   mapping.map(body.getArguments(), both);
@@ -90,7 +90,9 @@ struct Scanner {
   Values scan(Values tiles) {
     ArrayRef<int64_t> shape = getShapeOf(tiles[0]);
     int64_t n = shape[1];
-    int64_t chunk = n <= kLongestChunk && shape[0] * shape[2] >= kChunk ? n : std::min(n, kChunk);
+    int64_t chunk = n <= kLongestChunk && shape[0] * shape[2] >= kChunk
+                        ? n
+                        : std::min(n, kChunk);
     int64_t chunks = llvm::divideCeilSigned(n, chunk);
     // The padding is where the scan ends, so no result depends on it.
     int64_t lead = isReverse ? chunks * chunk - n : 0;
@@ -107,10 +109,11 @@ struct Scanner {
     if (chunks > 1)
       tiles = addEarlier(tiles, totals, ArrayRef(spread).drop_front());
     for (Value &tile : tiles)
-      tile = slice(e,
-                   reshape(e, transpose(e, reshape(e, tile, spread), {1, 2, 0, 3}),
-                           {shape[0], chunks * chunk, shape[2]}),
-                   1, lead, n);
+      tile =
+          slice(e,
+                reshape(e, transpose(e, reshape(e, tile, spread), {1, 2, 0, 3}),
+                        {shape[0], chunks * chunk, shape[2]}),
+                1, lead, n);
     return tiles;
   }
 
@@ -125,8 +128,8 @@ struct Scanner {
       int64_t filled = n - (spread[2] - 1) * chunk;
       Expr isFull = 1;
       if (loops && filled < chunk)
-        isFull = !equal(lane / spread[3] % spread[2],
-                        isReverse ? 0 : spread[2] - 1);
+        isFull =
+            !equal(lane / spread[3] % spread[2], isReverse ? 0 : spread[2] - 1);
       SmallVector<Values> elements(x.size(), Values(chunk));
       Values sums;
       for (int64_t step = 0; step < chunk; ++step) {
@@ -213,13 +216,14 @@ Values expandScan(Emitter &e, ScanOp op) {
     tile = isolateAxis(e, tile, op.getAxis());
 
   // A lane's vector holds no complex numbers, so their parts go separately.
-  SmallVector<Type> elements =
-      llvm::map_to_vector(tiles, [](Value v) { return getElementTypeOrSelf(v); });
+  SmallVector<Type> elements = llvm::map_to_vector(
+      tiles, [](Value v) { return getElementTypeOrSelf(v); });
   auto split = [&](ValueRange scalars) {
     Values parts;
     for (Value x : scalars)
       if (isa<ComplexType>(x.getType()))
-        parts.append({complex::ReOp::create(e, x), complex::ImOp::create(e, x)});
+        parts.append(
+            {complex::ReOp::create(e, x), complex::ImOp::create(e, x)});
       else
         parts.push_back(x);
     return parts;
@@ -244,8 +248,9 @@ Values expandScan(Emitter &e, ScanOp op) {
   auto combineParts = [&](ValueRange both) {
     return split(combine(e, op, join(Values(both))));
   };
-  bool loops = op.walk([](LoopLikeOpInterface) { return WalkResult::interrupt(); })
-                   .wasInterrupted();
+  bool loops = op.walk([](LoopLikeOpInterface) {
+                   return WalkResult::interrupt();
+                 }).wasInterrupted();
   apply(split);
   tiles = Scanner{e, combineParts, op.getReverse(), loops}.scan(tiles);
   apply(join);
@@ -257,8 +262,7 @@ Values expandExtremeScan(Emitter &e, ScanOp op) {
   // Their mean has the wanted derivative.
   Value x = isolateAxis(e, widen(e, op)[0], op.getAxis());
   auto combineTies = [&](ValueRange both) {
-    Expr extreme =
-        e(combineScalars(e, *op.getKind(), false, both[0], both[3]));
+    Expr extreme = e(combineScalars(e, *op.getKind(), false, both[0], both[3]));
     auto share = [&](size_t i) {
       return *(select(isExtreme(e(both[0]), extreme), e(both[i]), 0) +
                select(isExtreme(e(both[3]), extreme), e(both[3 + i]), 0));
@@ -273,11 +277,11 @@ Values expandExtremeScan(Emitter &e, ScanOp op) {
 
 Values expandSearch(Emitter &e, Operation *op) {
   bool isMax = isa<ArgMaxOp>(op);
-  auto [axis, isUnsigned] =
-      isMax ? std::pair(cast<ArgMaxOp>(op).getAxis(),
-                        cast<ArgMaxOp>(op).getIsUnsigned())
-            : std::pair(cast<ArgMinOp>(op).getAxis(),
-                        cast<ArgMinOp>(op).getIsUnsigned());
+  auto [axis, isUnsigned] = isMax
+                                ? std::pair(cast<ArgMaxOp>(op).getAxis(),
+                                            cast<ArgMaxOp>(op).getIsUnsigned())
+                                : std::pair(cast<ArgMinOp>(op).getAxis(),
+                                            cast<ArgMinOp>(op).getIsUnsigned());
   Value x = op->getOperand(0);
   if (!axis)
     x = reshape(e, x, ShapedType::getNumElements(getShapeOf(x)));
@@ -285,12 +289,11 @@ Values expandSearch(Emitter &e, Operation *op) {
   Value extreme =
       reduce(e, isMax ? ReduceKind::Max : ReduceKind::Min, x, along);
   extreme.getDefiningOp<ReduceOp>().setIsUnsigned(isUnsigned);
-  Value found = mapTiles(e, {x, extreme, getPositions(e, x, along)},
-                         [&](ArrayRef<Expr> v) {
-                           // If any element is NaN, the extreme is.
-                           return select(equal(v[0], v[1]) | !equal(v[0], v[0]),
-                                         v[2], INT32_MAX);
-                         });
+  Value found = mapTiles(
+      e, {x, extreme, getPositions(e, x, along)}, [&](ArrayRef<Expr> v) {
+        // If any element is NaN, the extreme is.
+        return select(equal(v[0], v[1]) | !equal(v[0], v[0]), v[2], INT32_MAX);
+      });
   return finish(e, op, {reduce(e, ReduceKind::Min, found, along)});
 }
 

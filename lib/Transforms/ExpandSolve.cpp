@@ -84,7 +84,8 @@ static Value solve(Emitter &e, Value t, Value b, bool isLower, bool isUnit) {
     Value x = solve(e, getBlock(e, t, early, count, early, count),
                     slice(e, b, 1, early, count), isLower, isUnit);
     Value left = slice(e, b, 1, late, rest);
-    left = subtractProduct(e, left, getBlock(e, t, late, rest, early, count), x);
+    left =
+        subtractProduct(e, left, getBlock(e, t, late, rest, early, count), x);
     Value y =
         solve(e, getBlock(e, t, late, rest, late, rest), left, isLower, isUnit);
     return concat(e, isLower ? Values{x, y} : Values{y, x}, 1);
@@ -94,13 +95,13 @@ static Value solve(Emitter &e, Value t, Value b, bool isLower, bool isUnit) {
   Axes axes(getShapeOf(b)[0], width == 1 ? n : width);
   // Its rows are the columns of `t`.
   Value turned = axes.enter(e, transposeMatrices(e, t));
-  turned = mapTiles(e,
-                    {turned, getPositions(e, turned, axes.rows),
-                     getPositions(e, turned, axes.columns)},
-                    [&](ArrayRef<Expr> x) {
-                      return select(isLower ? x[1] <= x[2] : x[2] <= x[1], x[0],
-                                    0);
-                    });
+  turned =
+      mapTiles(e,
+               {turned, getPositions(e, turned, axes.rows),
+                getPositions(e, turned, axes.columns)},
+               [&](ArrayRef<Expr> x) {
+                 return select(isLower ? x[1] <= x[2] : x[2] <= x[1], x[0], 0);
+               });
   Values x = e.loop(0, n, 1, axes.enter(e, b), [&](Expr i, ValueRange left) {
     Expr j = isLower ? i : n - 1 - i;
     Expr pivot = narrow(e, j);
@@ -109,15 +110,15 @@ static Value solve(Emitter &e, Value t, Value b, bool isLower, bool isUnit) {
     if (!isUnit)
       known = mapTiles(e, {known, slice(e, column, axes.columns, j, 1)},
                        [](ArrayRef<Expr> v) { return v[0] / v[1]; });
-    return Values{mapTiles(
-        e,
-        {left[0], axes.turn(e, column), known,
-         getPositions(e, left[0], axes.rows)},
-        [&](ArrayRef<Expr> v) {
-          Expr isOpen = isLower ? v[3] > pivot : v[3] < pivot;
-          return select(isOpen, v[0] - v[1] * v[2],
-                        select(equal(v[3], pivot), v[2], v[0]));
-        })};
+    return Values{
+        mapTiles(e,
+                 {left[0], axes.turn(e, column), known,
+                  getPositions(e, left[0], axes.rows)},
+                 [&](ArrayRef<Expr> v) {
+                   Expr isOpen = isLower ? v[3] > pivot : v[3] < pivot;
+                   return select(isOpen, v[0] - v[1] * v[2],
+                                 select(equal(v[3], pivot), v[2], v[0]));
+                 })};
   });
   return axes.leave(e, x[0]);
 }
@@ -203,7 +204,8 @@ Values expandCholesky(Emitter &e, CholeskyOp op) {
 
   Axes axes(n > kLargestLoop ? 0 : getShapeOf(u)[0], n);
   u = axes.enter(e, u);
-  Value last = slice(e, slice(e, u, axes.rows, n - 1, 1), axes.columns, n - 1, 1);
+  Value last =
+      slice(e, slice(e, u, axes.rows, n - 1, 1), axes.columns, n - 1, 1);
   u = mapTiles(e, {u, last}, [&](ArrayRef<Expr> x) {
     Expr pivot = getReal(e, x[1]);
     return select(equal(pivot, pivot), x[0], scale(e, x[0], pivot));

@@ -101,7 +101,8 @@ private:
   }
 
   /// Runs go up and down in turn: down where the bit `stage` of their position
-  /// is set. If the lane's number holds that bit, the lane inverts its integers.
+  /// is set. If the lane's number holds that bit, the lane inverts its
+  /// integers.
   void runSteps(ArrayRef<Step> steps, const Expr &lane,
                 MutableArrayRef<Exprs> elements) {
     int64_t lowest = steps[0].bit / kDigitBits * kDigitBits;
@@ -138,22 +139,23 @@ private:
     bringToFront(axis);
     for (Value &word : words)
       word = reshape(e, word, {count, (shape[0] << bits) / count});
-    words = emitLanes(
-        e, ValueRange(words).getTypes(), words,
-        [&](const Expr &lane, ValueRange vectors) {
-          SmallVector<Exprs> elements(count);
-          for (auto [i, element] : llvm::enumerate(elements))
-            for (Value vector : vectors)
-              element.push_back(e.make<vector::ExtractOp>(vector, i));
-          runSteps(steps, lane, elements);
-          Values results;
-          for (auto [i, vector] : llvm::enumerate(vectors))
-            results.push_back(vector::FromElementsOp::create(
-                e, vector.getType(),
-                llvm::map_to_vector(elements,
-                                    [&](const Exprs &x) { return *x[i]; })));
-          return results;
-        });
+    words =
+        emitLanes(e, ValueRange(words).getTypes(), words,
+                  [&](const Expr &lane, ValueRange vectors) {
+                    SmallVector<Exprs> elements(count);
+                    for (auto [i, element] : llvm::enumerate(elements))
+                      for (Value vector : vectors)
+                        element.push_back(e.make<vector::ExtractOp>(vector, i));
+                    runSteps(steps, lane, elements);
+                    Values results;
+                    for (auto [i, vector] : llvm::enumerate(vectors))
+                      results.push_back(vector::FromElementsOp::create(
+                          e, vector.getType(),
+                          llvm::map_to_vector(elements, [&](const Exprs &x) {
+                            return *x[i];
+                          })));
+                    return results;
+                  });
   }
 
   Emitter &e;

@@ -60,10 +60,14 @@ static bool isCheap(MapOp map) {
 
 namespace {
 struct FusePass : impl::TileFuseBase<FusePass> {
+  using Base::Base;
+
   void runOnOperation() override {
     // Folding may have made an scf.if of tiles into a select.
     IRRewriter rewriter(&getContext());
     getOperation()->walk([&](Operation *op) { convertToMap(rewriter, op); });
+    if (!merges)
+      return;
     // Last map first: a producer's users have then merged as far as they can,
     // and each op is copied once, into the map where it stays.
     fuse([](MapOp, size_t users) { return users == 1; });

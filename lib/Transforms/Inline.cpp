@@ -10,6 +10,9 @@ namespace mlir::tile {
 #define GEN_PASS_DEF_TILEINLINE
 #include "TileDialect/Transforms/Passes.h.inc"
 
+/// Each level of calls can double the size.
+static constexpr size_t kMaxInlinedOps = 1'000'000;
+
 static bool needsHost(Operation *op) {
   return isa<LaunchOp, FillOp, VjpOp, EmptyLikeOp, AssertDisjointOp,
              memref::AllocOp, memref::AllocaOp, memref::DeallocOp,
@@ -74,7 +77,7 @@ LogicalResult inlineCalls(Operation *function, const SymbolTable &symbols,
   // Each call, with the chain of functions that led to it.
   SmallVector<std::pair<func::CallOp, SmallVector<Operation *>>> pending;
   function->walk([&](func::CallOp call) { pending.push_back({call, {}}); });
-  while (!pending.empty()) {
+  for (size_t count = 0; !pending.empty();) {
     auto [call, chain] = pending.pop_back_val();
     auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
     if (!shouldInline(callee))
@@ -87,9 +90,16 @@ LogicalResult inlineCalls(Operation *function, const SymbolTable &symbols,
           "needs a callee whose body is one block, since it is in a kernel or "
           "is differentiated; use scf for control flow");
     chain.push_back(callee);
-    for (Operation *copy : inlineCall(call, callee.front()))
+    if (count > kMaxInlinedOps)
+      return function->emitError("its calls are past the limit of ")
+             << kMaxInlinedOps << " ops in all";
+    for (Operation *copy : inlineCall(call, callee.front())) {
+      ++count;
+      if (failed(checkNesting(copy)))
+        return failure();
       if (auto inner = dyn_cast<func::CallOp>(copy))
         pending.emplace_back(inner, chain);
+    }
   }
   return success();
 }

@@ -113,7 +113,8 @@ struct NormalizePass : impl::TileNormalizeBase<NormalizePass> {
     if (failed(normalizeControlFlow(getOperation())))
       return signalPassFailure();
     for (auto function : getOperation().getOps<FunctionOpInterface>())
-      expandComposites(function, forCPU ? ExpandFor::CPU : ExpandFor::AnyTarget);
+      expandComposites(function,
+                       forCPU ? ExpandFor::CPU : ExpandFor::AnyTarget);
     getOperation().walk([&](Operation *op) { normalize(rewriter, op); });
     if (failed(expandComplexArithmetic(getOperation())))
       signalPassFailure();

@@ -98,6 +98,16 @@ static nb::object exportCapsule(nb::handle object) {
   return object.attr(method)();
 }
 
+/// What PyTorch's `describe` points to lasts only until Python runs again.
+void Argument::keepLayout(TileArray &array) {
+  if (!array.strides || array.rank > std::ssize(shape))
+    return;
+  std::copy_n(array.shape, array.rank, shape.begin());
+  std::copy_n(array.strides, array.rank, strides.begin());
+  array.shape = shape.data();
+  array.strides = strides.data();
+}
+
 TileArray Argument::takeArray(nb::handle object, bool writes, size_t number) {
   if (nb::isinstance<DeviceArray>(object))
     return nb::cast<const DeviceArray &>(object).describe();
@@ -111,6 +121,7 @@ TileArray Argument::takeArray(nb::handle object, bool writes, size_t number) {
     if (library.isTorch && api && api->describe) {
       if (api->describe(object.ptr(), &array) != 0)
         throw nb::python_error();
+      keepLayout(array);
     } else if (capsule = exportCapsule(object);
                PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned")) {
       const auto &tensor = *static_cast<VersionedTensor *>(
@@ -141,6 +152,13 @@ TileArray Argument::takeArray(nb::handle object, bool writes, size_t number) {
   if (!library.isTorch)
     return array;
 
+  // A view with no storage gives its offset as its address. Asking takes time,
+  // and real addresses are high.
+  if (auto address = std::bit_cast<int64_t>(array.data);
+      address < int64_t{1} << 40 &&
+      address == nb::cast<int64_t>(object.attr("storage_offset")()) *
+                     (array.type.bits / 8))
+    array.data = nullptr;
   static const nb::handle isNegated = intern("is_neg");
   if (object.attr(isNegated)().is(Py_True) ||
       (array.type.code == TileComplex && object.attr("is_conj")().is(Py_True)))

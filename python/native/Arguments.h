@@ -7,6 +7,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <array>
 #include <memory>
 #include <string>
 #include <vector>
@@ -45,7 +46,11 @@ public:
   bool findStream(const TileArray &array, void *&stream) const;
 
 private:
+  void keepLayout(TileArray &array);
+
   nb::object capsule;
+  std::array<int64_t, 8> shape;
+  std::array<int64_t, 8> strides;
   const struct ExchangeAPI *api = nullptr;
   alignas(16) std::byte scalar[16];
 };

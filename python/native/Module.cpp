@@ -103,13 +103,31 @@ static void setGrid(TileLaunchOptions &options, nb::handle grid) {
   std::ranges::copy(extents, options.grid);
 }
 
+/// Makes the later work of `then` wait for what `first` has now.
+static void order(TileStream *first, TileStream *then) {
+  if (!first || first == then)
+    return;
+  TileEvent *event = nullptr;
+  check(tileEventRecord(first, &event));
+  std::shared_ptr<TileEvent> owner(event, tileEventDestroy);
+  check(tileStreamWait(then, event));
+}
+
+/// Makes a stream wait for the work of the library that an array is from.
+static void await(const Argument &argument, const TileArray &array,
+                  TileStream *stream) {
+  void *own = nullptr;
+  if (array.place == TileOnGPU && argument.findStream(array, own))
+    order(Gpu::getStream(array.ordinal, own), stream);
+}
+
 nb::object EntryPoint::launch(const nb::args &given, nb::handle grid,
                               int32_t threads) const {
   TileLaunchOptions options{};
   options.threads = threads;
   if (!grid.is_none())
     setGrid(options, grid);
-  std::array<std::byte, 2048> buffer;
+  std::array<std::byte, 4096> buffer;
   std::pmr::monotonic_buffer_resource memory(buffer.data(), buffer.size());
   std::pmr::vector<Argument> arguments(given.size(), &memory);
   std::pmr::vector<TileArray> arrays(given.size(), &memory);
@@ -122,17 +140,21 @@ nb::object EntryPoint::launch(const nb::args &given, nb::handle grid,
                     ? arguments[i].takeArray(given[i], parameter.writes, i)
                     : arguments[i].takeScalar(given[i], parameter.type, i);
   }
+  // That of the arrays whose libraries name none.
+  TileStream *defaultStream = nullptr;
   if (module.info.isForGPU) {
     int32_t gpu = module.gpu;
     void *stream = nullptr;
+    bool usesDefault = false;
     for (size_t i = 0; i < arrays.size(); ++i) {
       if (arrays[i].place != TileOnGPU)
         continue;
       gpu = gpu == Gpu::kEmulator ? gpu : arrays[i].ordinal;
-      if (arguments[i].findStream(arrays[i], stream))
-        break;
+      usesDefault |= !arguments[i].findStream(arrays[i], stream);
     }
     options.stream = Gpu::getStream(gpu, stream);
+    defaultStream = usesDefault ? Gpu::getStream(gpu, nullptr) : nullptr;
+    order(defaultStream, options.stream);
   }
 
   std::pmr::vector<std::array<int64_t, 2>> values(entry->resultCount, &memory);
@@ -142,6 +164,8 @@ nb::object EntryPoint::launch(const nb::args &given, nb::handle grid,
   options.results = places.data();
   call(tileLaunch, entry, arrays.data(), static_cast<int32_t>(arrays.size()),
        &options);
+  if (defaultStream)
+    order(options.stream, defaultStream);
   if (places.empty())
     return nb::none();
   nb::list results;
@@ -195,6 +219,7 @@ static DeviceArray upload(const Module &module, nb::handle source) {
   check(tileAllocate(array.stream, bytes, &memory));
   array.memory.reset(memory, tileFree);
   TileArray to = array.describe();
+  await(argument, from, array.stream);
   call(tileCopy, array.stream, &to, &from);
   call(tileStreamSynchronize, array.stream);
   return array;
@@ -204,6 +229,7 @@ static nb::handle download(const DeviceArray &array, nb::handle target) {
   Argument argument;
   TileArray to = argument.takeArray(target, /*writes=*/true, 0);
   TileArray from = array.describe();
+  await(argument, to, array.stream);
   call(tileCopy, array.stream, &to, &from);
   call(tileStreamSynchronize, array.stream);
   return target;

@@ -118,3 +118,9 @@ def test_integers(gpu, op, function):
     a, b = random_words(0), random_words(1) >> random_words(2) % 32 | 1
     found = apply(gpu, f"{op} %r8, %r0, %r1;", a, b)
     np.testing.assert_array_equal(found, function(a, b).astype(np.uint32))
+
+
+def test_copysign_changes_only_the_sign_even_of_nan(gpu):
+    a, b = random_words(0), random_words(1) | 0x7F800000
+    found = apply(gpu, "copysign.f32 %r8, %r0, %r1;", a, b)
+    np.testing.assert_array_equal(found, a & 0x80000000 | b & 0x7FFFFFFF)

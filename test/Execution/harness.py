@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import tempfile
+import zlib
 from pathlib import Path
 
 import ml_dtypes
@@ -117,7 +118,8 @@ def attempt(program, *arguments, options=()):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "program.mlir").write_text(program)
-        command = ["program.mlir", *options]
+        side = ["start", "end", "end"][zlib.crc32(program.encode()) % 3]
+        command = ["program.mlir", f"--guard-pages={side}", *options]
         arrays = {i: a for i, a in enumerate(arguments) if isinstance(a, np.ndarray)}
         for i, argument in enumerate(arguments):
             if i in arrays:

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import resource
+import signal
 import subprocess
 
 import numpy as np
@@ -271,11 +272,39 @@ def test_bench_prints_json_and_saves_the_first_run():
     np.testing.assert_allclose(np.load("y.npy"), np.sin(1), rtol=1e-6)
 
 
-def test_programs_as_editors_save_them(tmp_path):
-    text = "// Größe\n" + example("sin_add")
-    (tmp_path / "größe 1.mlir").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_programs_as_editors_save_them(encoding, tmp_path):
+    text = "// Größe 大小\n" + example("sin_add")
+    (tmp_path / "größe 1.mlir").write_bytes(text.replace("\n", "\r\n").encode(encoding))
     arguments = ["--arg=1xf32=0", "--arg=1xf32=2", "--arg=1xf32=0", "--print=2"]
     assert succeeds("größe 1.mlir", *arguments) == "[2]\n"
+    subprocess.run([BIN / "tile-opt", "größe 1.mlir", "-o", "大小.mlir"], check=True)
+    clean = subprocess.check_output([BIN / "tile-opt", ROOT / "examples/sin_add.mlir"])
+    assert (tmp_path / "大小.mlir").read_bytes() == clean
+
+
+def test_tile_opt_keeps_the_old_output_when_it_fails(tmp_path):
+    (tmp_path / "out.mlir").write_bytes(b"old")
+    command = [BIN / "tile-opt", ROOT / "examples/attention.mlir", "-o", "out.mlir"]
+    limit = resource.RLIMIT_FSIZE, (1000, 1000)
+    assert subprocess.run(command, preexec_fn=lambda: resource.setrlimit(*limit)).returncode == 1
+    assert subprocess.run([*command[:1], *command[2:]], input=b"wrong").returncode == 1
+    assert os.listdir() == ["out.mlir"] and (tmp_path / "out.mlir").read_bytes() == b"old"
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+def test_a_killed_run_leaves_the_old_output(stop, tmp_path):
+    (tmp_path / "old.npy").write_bytes(b"old")
+    os.mkfifo("pipe")
+    command = [BIN / "tile-run", takes("memref<?xf32>"), "--no-cache", "--arg=100000xf32=1"]
+    # It has written the first output when it stalls on the second.
+    with subprocess.Popen([*command, "--save=0=old.npy", "--save=0=pipe"]) as process:
+        with open("pipe", "rb") as pipe:
+            pipe.read(1)
+            process.send_signal(stop)
+            assert process.wait() == -stop
+    assert (tmp_path / "old.npy").read_bytes() == b"old"
+    assert stop == signal.SIGKILL or sorted(os.listdir()) == ["old.npy", "p.mlir", "pipe"]
 
 
 def test_emitted_tile_ir_and_bytecode_run_again():

@@ -169,7 +169,9 @@ def test_scatter_and_its_gradient(pattern, kind, on_tile):
     access = Access(pattern, "f64", is_masked(pattern))
     access.value += 1
     program, arguments = access.scatter_program(kind, on_tile)
-    check(program, lambda whole, value, *_: access.scatter(kind, whole, value), *arguments, grid="1")
+    check(
+        program, lambda whole, value, *_: access.scatter(kind, whole, value), *arguments, grid="1"
+    )
 
 
 @pytest.mark.parametrize(("number", "name"), enumerate(TYPES))
@@ -313,7 +315,9 @@ def test_ties_across_blocks_share_the_gradient(name):
     at = np.zeros(200, np.int32)
     at[[1, 199]] = 1, 2
     start = np.array([5, 0, 3, -np.inf], TYPES[name])
-    program = BY_BLOCKS.format(name=name, body="tile.scatter max %values, %y[%at] : !v, !array[!at]")
+    program = BY_BLOCKS.format(
+        name=name, body="tile.scatter max %values, %y[%at] : !v, !array[!at]"
+    )
     arguments = values, at, start, np.zeros_like(values)
     arrays, (dv, dy) = vjp(program, *arguments, cotangents={2: 1}, wanted=[0, 2], grid=4)
     assert_same(arrays[2], [5, np.inf, 3, -np.inf])
@@ -369,3 +373,40 @@ def test_gathers_in_a_loop_and_of_complex_numbers():
         return z
 
     check_tiles(body, function, random((9,), "complex<f64>"), np.int32([8, 0, 0, 3, 2, 7, 7, 1, 5]))
+
+
+def test_maxima_of_index_tiles():
+    body = """%x = arith.index_cast %a : !a to tensor<5xindex>
+              %y = tile.scatter max %x, %x[%b] : tensor<5xindex>, tensor<5xindex>[!b] -> tensor<5xindex>
+              %r0 = arith.index_cast %y : tensor<5xindex> to !r0"""
+    inputs = [np.int64([3, -1, 2**40, 0, 7]), np.int32([1, 1, 0, 2, 3])]
+    assert_same(compute(body, inputs, [((5,), "i64")])[0], [2**40, 3, 2**40, 7, 7])
+
+
+def test_the_maximum_of_values_that_each_kernel_rounds_in_its_own_way():
+    body = """%rows = tile.load %x[%c0, %c0] : memref<?x?xf64> -> tensor<7x5xf64>
+              %products = tile.reduce mul %rows axes [1] : tensor<7x5xf64> -> tensor<7x1xf64>
+              %wide = tile.broadcast %products : tensor<7x1xf64> -> tensor<7x5xf64>
+              tile.scatter max %wide, %y[%c0, %c0] : tensor<7x5xf64>, memref<?x?xf64>[index, index]"""
+    program = """tile.kernel @main(%x: memref<?x?xf64>, %y: memref<?x?xf64>) {{
+        %c0 = arith.constant 0 : index
+        %c1 = arith.constant 1 : index
+        {}
+        tile.return }}"""
+
+    def reference(x, y):
+        np.maximum(y, x[:, :5].prod(1, keepdims=True), out=y)
+
+    arguments = random((7, 8), "f64"), np.full((7, 5), -9.0)
+    check(program.format(body), reference, *arguments, grid=1)
+    looped = program.format(f"%n = tile.grid_dim 0\nscf.for %i = %c0 to %n step %c1 {{ {body} }}")
+    options = ["--grid=1", "--cotangent=1=1", "--print-grad=0"]
+    assert "rounding could hide which value won" in failure(looped, *arguments, options=options)
+
+
+def test_a_gather_that_is_stored_over_its_source():
+    body = """%moved = tile.gather %a_array[%b] : memref<?xf32>[!b] -> !a
+              tile.store %moved, %a_array[%c0] : !a, memref<?xf32>
+              %r0 = tile.load %a_array[%c0] : memref<?xf32> -> !a"""
+    x, at = random((100,), "f32"), np.arange(100, dtype=np.int32)[::-1].copy()
+    assert_same(compute(body, [x, at], [((100,), "f32")])[0], x[::-1])

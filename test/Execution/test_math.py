@@ -1,6 +1,6 @@
 """Math functions are within 4 ULP over their whole range."""
 
-import math
+import ctypes
 
 import ml_dtypes
 import numpy as np
@@ -8,8 +8,16 @@ import pytest
 from harness import FLOATS, TYPES, compute, memref, run, tile
 
 
-def from_libm(function):
-    return lambda x: np.vectorize(function)(x.astype(np.float64))
+class LongDouble(ctypes.c_longdouble):
+    """ctypes would round a result of the base class to a Python float."""
+
+
+def from_libm(name):
+    function = ctypes.CDLL("libm.so.6")[name]
+    function.restype, function.argtypes = LongDouble, [ctypes.c_longdouble]
+    return lambda x: np.frombuffer(
+        b"".join(map(bytes, map(function, map(float, x)))), np.longdouble
+    )
 
 
 UNARY = {
@@ -17,17 +25,22 @@ UNARY = {
     **{name: getattr(np, name) for name in "exp exp2 expm1 log log2 log10 log1p".split()},
     **{f"a{name}": getattr(np, f"arc{name}") for name in "sin cos tan sinh cosh tanh".split()},
     "rsqrt": lambda x: 1 / np.sqrt(x),
-    "erf": from_libm(math.erf),
-    "erfc": from_libm(math.erfc),
+    "erf": from_libm("erfl"),
+    "erfc": from_libm("erfcl"),
 }
 BINARY = {"powf": np.power, "atan2": np.arctan2}
 
 
 def sample(name, seed):
-    """Every exponent, the ranges where results overflow, zeros of the sine, and special values."""
+    """Every exponent, the ranges where results overflow, zeros of the sine, and special values.
+
+    Of the 16-bit types, every value.
+    """
     generator = np.random.default_rng(seed)
     dtype = np.dtype(TYPES[name])
     parts = [np.frombuffer(generator.bytes(20000 * dtype.itemsize), dtype)]
+    if dtype.itemsize == 2:
+        parts = [generator.permutation(1 << 16).astype(np.uint16).view(dtype)]
     parts += [generator.uniform(-size, size, 5000) for size in (1, 10, 110, 760, 70000)]
     parts += [np.arange(-3000, 45000) * np.pi / 2]
     special = [0.0, -0.0, 1, -1, 2, np.inf, -np.inf, np.nan]
@@ -56,7 +69,8 @@ def precise(x):
     return x.astype(np.float64).astype(np.longdouble)
 
 
-def assert_within_4_ulp(actual, expected):
+def measure_ulp(actual, expected):
+    """The largest error. Special results and the signs of zeros must be exact."""
     info = ml_dtypes.finfo(actual.dtype)
     expected = expected.astype(np.longdouble)
     rounded = precise(expected.astype(np.float64).astype(actual.dtype))
@@ -67,7 +81,7 @@ def assert_within_4_ulp(actual, expected):
     np.testing.assert_array_equal(np.signbit(actual[zero]), np.signbit(expected[zero]))
     exponent = np.maximum(np.frexp(expected)[1] - 1, info.minexp)
     ulp = np.ldexp(np.longdouble(1), np.where(zero, info.minexp, exponent) - info.nmant)
-    assert np.max(np.abs(actual - expected) / ulp, where=~special, initial=0) <= 4
+    return np.max(np.abs(actual - expected) / ulp, where=~special, initial=0)
 
 
 @pytest.mark.parametrize("name", FLOATS)
@@ -76,13 +90,13 @@ def assert_within_4_ulp(actual, expected):
 def test_functions(op, name):
     operands = [sample(name, seed) for seed in range(1 + (op in BINARY))]
     expected = (UNARY | BINARY)[op](*map(precise, operands))
-    assert_within_4_ulp(apply(op, name, *operands), expected)
+    assert measure_ulp(apply(op, name, *operands), expected) <= 4
 
 
 @pytest.mark.parametrize("name", FLOATS)
 @np.errstate(all="ignore")
 def test_sincos_fpowi_and_fma(name):
-    x = sample(name, 0)[20000:30000:5]
+    x = sample(name, 0)[-73064:-63064:5]
     n = np.random.default_rng(0).integers(-300, 300, len(x))
     x[:2], n[:2] = -1, [2**62 + 1, 2**62]
     body = """%r0, %r1 = math.sincos %a : !a
@@ -99,7 +113,7 @@ def test_sincos_fpowi_and_fma(name):
     for actual, expected in zip(
         compute(body, [x, n], [(x.shape, name)] * 4), references, strict=True
     ):
-        assert_within_4_ulp(actual, expected)
+        assert measure_ulp(actual, expected) <= 4
 
 
 @pytest.mark.parametrize("name", FLOATS)
@@ -111,4 +125,4 @@ def test_on_scalars(name):
         for i, op in enumerate(ops)
     )
     for actual, op in zip(compute(body, [x], [((1,), name)] * len(ops)), ops, strict=True):
-        assert_within_4_ulp(actual, UNARY[op](precise(x)))
+        assert measure_ulp(actual, UNARY[op](precise(x))) <= 4

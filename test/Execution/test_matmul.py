@@ -279,7 +279,9 @@ def test_loops_over_bytes_and_complex_numbers(name, m, n, k):
     a, b = random((2 * m - 1, depth), name), random((depth, n - 1), name)
     c = random((2 * m - 1, n - 1), total)
     types = {"A": memref(a), "C": memref(c), "a": tile((m, k), name), "b": tile((k, n), name)}
-    program = "".join(f"!{t} = {text}\n" for t, text in (types | {"c": tile((m, n), total)}).items())
+    program = "".join(
+        f"!{t} = {text}\n" for t, text in (types | {"c": tile((m, n), total)}).items()
+    )
     program += SUM_OF_PRODUCTS.format(m=m, k=k, options=options)
     actual = run(program, a, b, c, grid=2)[2]
     if name == "i8":

@@ -6,7 +6,15 @@ from gradients import check_tiles, sum_gradients
 from harness import FLOATS, INTEGERS, TYPES, assert_close, assert_same, compute, random, sized, wide
 
 RUNNING = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
-ALONG = [((1,), 0), ((16,), 0), ((37,), 0), ((300,), 0), ((5, 33), 1), ((33, 5), 0), ((3, 18, 4), 1)]
+ALONG = [
+    ((1,), 0),
+    ((16,), 0),
+    ((37,), 0),
+    ((300,), 0),
+    ((5, 33), 1),
+    ((33, 5), 0),
+    ((3, 18, 4), 1),
+]
 
 
 def scan(kind, x, axis, reverse=False, identity=None):
@@ -44,7 +52,9 @@ def test_each_kind_of_scan(name):
 
 
 def test_a_scan_of_f16_sums_in_f32():
-    (y,) = compute("%r0 = tile.scan add %a axis 0 : !a", [np.ones(4096, np.float16)], [((4096,), "f16")])
+    (y,) = compute(
+        "%r0 = tile.scan add %a axis 0 : !a", [np.ones(4096, np.float16)], [((4096,), "f16")]
+    )
     assert_same(y, np.arange(1, 4097).astype(np.float16))
 
 
@@ -125,7 +135,9 @@ def test_a_reduction_of_several_tiles(shape, axes):
 
     def function(*tiles):
         kinds = np.maximum, np.multiply, np.bitwise_xor
-        return tuple(k.reduce(t, tuple(axes), keepdims=True) for k, t in zip(kinds, tiles, strict=True))
+        return tuple(
+            k.reduce(t, tuple(axes), keepdims=True) for k, t in zip(kinds, tiles, strict=True)
+        )
 
     check_tiles(body, function, random(shape, "f64"), random(shape, "f64", 1), random(shape, "i32"))
 

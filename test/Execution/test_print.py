@@ -11,8 +11,12 @@ def printed(program, *arguments, options=("--grid=1",)):
 
 
 def test_each_type_and_text_that_printf_would_read():
-    tiles = [np.array([x]) for x in (True, np.int8(-3), np.float16(0.1), np.float32(0.1), 0.1, 1 - 2j)]
-    body = 'tile.print "100%s %n {} {é}" %c3, %a, %b, %c, %d, %e, %f : index, !a, !b, !c, !d, !e, !f'
+    tiles = [
+        np.array([x]) for x in (True, np.int8(-3), np.float16(0.1), np.float32(0.1), 0.1, 1 - 2j)
+    ]
+    body = (
+        'tile.print "100%s %n {} {é}" %c3, %a, %b, %c, %d, %e, %f : index, !a, !b, !c, !d, !e, !f'
+    )
     program, arguments = wrap(body, tiles, [])
     assert printed(program, *arguments) == [
         "[0] 100%s %n 3 {é} 1 -3 0.099976 0.100000001 0.10000000000000001 (1, -2)"

@@ -54,7 +54,14 @@ def test_cholesky_of_each_type(name):
 @pytest.mark.parametrize("n", [4, 40])
 def test_a_matrix_that_is_not_positive_definite_gives_nan(n):
     a = make_definite((8,), n, "f32")
-    a[1, 0, 0], a[2, -1, -1], a[3, 2, 1], a[4], a[5, 1, 1], a[6, 3, 0] = -1, 0, 99, 0, np.inf, np.nan
+    a[1, 0, 0], a[2, -1, -1], a[3, 2, 1], a[4], a[5, 1, 1], a[6, 3, 0] = (
+        -1,
+        0,
+        99,
+        0,
+        np.inf,
+        np.nan,
+    )
     (actual,) = compute("%r0 = tile.cholesky %a : !a", [a], [(a.shape, "f32")])
     assert np.isnan(actual[1:7]).all()
     assert_close(actual[[0, 7]], np.linalg.cholesky(wide(a[[0, 7]])), 16, 1)
@@ -64,7 +71,9 @@ def test_a_matrix_that_is_not_positive_definite_gives_nan(n):
 @pytest.mark.parametrize(("number", "size"), enumerate(SIZES), ids=str)
 def test_solves(number, size, width):
     batch, n = size
-    form = ["lower", "upper", "lower transposed", "upper transposed unit"][(number + sum(width)) % 4]
+    form = ["lower", "upper", "lower transposed", "upper transposed unit"][
+        (number + sum(width)) % 4
+    ]
     t, b = make_definite(batch, n, "f32"), random((*batch, n, *width), "f32")
     body = f"%r0 = tile.triangular_solve {form} %a, %b : !a, !b"
     (actual,) = compute(body, [spoil(t, "upper" in form), b], [(b.shape, "f32")])

@@ -31,8 +31,14 @@ def solve(method, form, matrix, b, name="f64", guess=0, tolerance=0.0, limit=0, 
     arrays += [b.astype(TYPES[name]), np.full(len(b), guess, TYPES[name])]
     if harness.TARGET != "cpu":
         arrays = [module.upload(array) for array in arrays]
-    results = module[f"{method}_{form}"](*arrays, tolerance, limit, jacobi, *[0] * (method == "gmres"))
-    x = arrays[-1] if harness.TARGET == "cpu" else arrays[-1].download(np.empty_like(b, TYPES[name]))
+    results = module[f"{method}_{form}"](
+        *arrays, tolerance, limit, jacobi, *[0] * (method == "gmres")
+    )
+    x = (
+        arrays[-1]
+        if harness.TARGET == "cpu"
+        else arrays[-1].download(np.empty_like(b, TYPES[name]))
+    )
     return x, *results
 
 
@@ -45,12 +51,16 @@ def make_problem(drift):
 
 @pytest.mark.parametrize("name", TOLERANCES)
 @pytest.mark.parametrize("form", ["dense", "csr"])
-@pytest.mark.parametrize(("method", "drift"), [(m, d) for m in METHODS for d in (0, 1.5) if m != "cg" or not d])
+@pytest.mark.parametrize(
+    ("method", "drift"), [(m, d) for m in METHODS for d in (0, 1.5) if m != "cg" or not d]
+)
 def test_they_agree_with_scipy(method, drift, form, name):
     matrix, b = make_problem(drift)
     x, iterations, residual = solve(method, form, matrix, b, name)
     assert residual <= TOLERANCES[name]
-    assert residual == pytest.approx(np.linalg.norm(b - matrix @ x) / np.linalg.norm(b), rel=0.2, abs=4 * harness.epsilon(x))
+    assert residual == pytest.approx(
+        np.linalg.norm(b - matrix @ x) / np.linalg.norm(b), rel=0.2, abs=4 * harness.epsilon(x)
+    )
     exact = linalg.spsolve(matrix, b)
     assert np.linalg.norm(x - exact) <= 200 * TOLERANCES[name] * np.linalg.norm(exact)
     steps = []

@@ -378,7 +378,7 @@ func.func @f(%t: tensor<4xf32>) {
 }
 
 // -----
-// expected-error @+1 {{expects parent op to be one of 'tile.map, tile.reduce, tile.simt'}}
+// expected-error @+1 {{expects parent op to be one of 'tile.map, tile.reduce, tile.scan, tile.simt'}}
 func.func @f() { tile.yield }
 
 // -----

@@ -91,3 +91,39 @@ func.func @gradients(%x: memref<4xf32>, %k: f32, %d: memref<f32>, %n: index) -> 
       : memref<4xf32>, f32, memref<f32>, index -> f32
   return %k : f32
 }
+
+!i = tensor<4x1xi32>
+!f = tensor<4x4xf32>
+// CHECK-LABEL: @composites
+func.func @composites(%x: memref<?x?xf32>, %f: !f, %t: !t, %z: !z, %i: !i, %m: tensor<4x4xi1>,
+                      %n: index, %s: f32, %seed: i64) {
+  // CHECK: tile.gather %{{.*}}[%{{.*}}, %{{.*}}] mask %{{.*}} pad %{{.*}} : memref<?x?xf32>[tensor<4x1xi32>, index]
+  tile.gather %x[%i, %n] mask %m pad %s : memref<?x?xf32>[!i, index] -> !f
+  // CHECK: tile.scatter unique {{.*}} mask
+  tile.scatter unique %f, %x[%i, %n] mask %m : !f, memref<?x?xf32>[!i, index]
+  // CHECK: tile.scatter max unsigned {{.*}} -> tensor<4x4xi8>
+  tile.scatter max unsigned %t, %t[%i, %n] : !t, !t[!i, index] -> !t
+  // CHECK: tile.atomic exchange
+  tile.atomic exchange %f, %x[%n, %n] : !f, memref<?x?xf32>[index, index]
+  // CHECK: tile.scan exclusive reverse %{{.*}} axis 1 identity %{{.*}} : tensor<4x4xf32> (
+  tile.scan reverse exclusive %f axis 1 identity %s : !f (%a, %b) { tile.yield %b : f32 }
+  // CHECK: :2 = tile.reduce {{.*}} -> tensor<1x4xf32>, tensor<1x4xi8> (
+  tile.reduce %f, %t axes [0] : !f, !t -> tensor<1x4xf32>, tensor<1x4xi8> (%a, %b, %c, %d) {
+    tile.yield %a, %d : f32, i8
+  }
+  // CHECK: tile.argmin unsigned %{{.*}} axis 1
+  tile.argmin unsigned %t axis 1 : !t -> !i
+  // CHECK: :2 = tile.sort unsigned descending {{.*}} axis 0
+  tile.sort descending unsigned %t, %z axis 0 : !t, !z
+  // CHECK: tile.fft2 inverse %{{.*}} axes [1, 0]
+  tile.fft2 inverse %z axes [1, 0] : !z
+  // CHECK: tile.cholesky upper
+  tile.cholesky upper %z : !z
+  // CHECK: tile.triangular_solve upper transposed unit
+  tile.triangular_solve upper unit transposed %f, %f : !f, !f
+  // CHECK: tile.random normal
+  tile.random normal %seed, %n : index -> !f
+  // CHECK: tile.print "a\22{}" %{{.*}} : f32
+  tile.print "a\"{}" %s : f32
+  return
+}

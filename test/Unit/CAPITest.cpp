@@ -344,6 +344,34 @@ TEST_P(CAPI, GraphsEventsAndMemory) {
               Each(TileOK));
 }
 
+TEST_P(CAPI, MemoryComesAndGoesDuringACapture) {
+  if (!device)
+    return;
+  std::array<TileDeviceInfo, 2> info{};
+  void *older = nullptr;
+  void *kept = nullptr;
+  TileGraph *graph = nullptr;
+  OK(tileModulePrepare(module, device));
+  OK(tileDeviceDescribe(device, &info[0]));
+  OK(tileAllocate(stream, 800, &older));
+  OK(tileGraphBegin(stream));
+  OK(tileFree(older));
+  OK(tileAllocate(stream, 80, &kept));
+  OK(tileGraphEnd(stream, &graph));
+  OK(tileGraphLaunch(graph));
+  OK(tileGraphLaunch(graph));
+  OK(tileFree(kept));
+  OK(tileStreamSynchronize(stream));
+  OK(tileGraphDestroy(graph));
+  OK(tileDeviceDescribe(device, &info[1]));
+  EXPECT_EQ(info[1].usedBytes, info[0].usedBytes);
+
+  TileStream *perThread = nullptr;
+  FAILS(
+      tileStreamBorrow(device, std::bit_cast<void *>(uintptr_t{2}), &perThread),
+      TileInvalidArgument, "per-thread");
+}
+
 TEST_P(CAPI, ATapeSavesWhatIsOverwritten) {
   OK(tileTapeCreate(stream, &tape));
   TileArray x = make({3});

@@ -4,9 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <atomic>
 #include <bit>
-#include <thread>
 
 using namespace tilert;
 using testing::HasSubstr;
@@ -41,36 +39,6 @@ TEST(Array, SizesThatOverflowAreRefused) {
   EXPECT_FALSE(Array::allocate(ElementType::F64, {1L << 31, 1L << 31}));
   EXPECT_FALSE(Array::allocate(ElementType::F64, {0, 1L << 40, 1L << 40}));
   EXPECT_FALSE(Array::allocate(ElementType::F64, {-1}));
-}
-
-constexpr int64_t kBlocks = 10007;
-
-/// Counts the runs of each block, and fails if `words[1]` says so.
-static void launch(int64_t *words) {
-  TileBlocks run = [](const int64_t *given, int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i)
-      ++std::bit_cast<std::atomic<int> *>(given[0])[i];
-    if (given[1])
-      tileRtFail("failed");
-  };
-  tileRtLaunch(run, words, kBlocks, /*cost=*/1000);
-}
-
-TEST(Launch, CallsFromSeveralThreadsKeepTheirErrorsApart) {
-  auto work = [](bool fails) {
-    for (int round = 0; round < 50; ++round) {
-      std::vector<std::atomic<int>> counts(kBlocks);
-      std::array<int64_t, 2> words{std::bit_cast<int64_t>(counts.data()),
-                                   fails};
-      EXPECT_STREQ(tileRtCall(launch, words.data(), 0),
-                   fails ? "failed" : nullptr);
-      if (!fails) {
-        EXPECT_EQ(std::count(counts.begin(), counts.end(), 1), kBlocks);
-      }
-    }
-  };
-  std::jthread other(work, true);
-  work(false);
 }
 
 TEST(Array, FindsAxesThatShareElements) {

@@ -3,6 +3,7 @@ tile_library(TileRunSupport
   Arguments.cpp
   Elements.cpp
   GradientCheck.cpp
+  GuardPages.cpp
   Npy.cpp
   OutputFile.cpp
   Report.cpp

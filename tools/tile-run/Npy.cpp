@@ -128,8 +128,10 @@ static llvm::Expected<StringRef> takeHeader(StringRef &bytes) {
   if (bytes.size() < 6)
     return truncated();
   unsigned major = bytes.bytes_begin()[0];
-  if (major < 1 || major > 3)
+  unsigned minor = bytes.bytes_begin()[1];
+  if (major < 1 || major > 3 || minor != 0)
     return makeError("it has version " + llvm::Twine(major) +
+                     (minor == 0 ? "" : "." + std::to_string(minor)) +
                      " of the format, and only 1 to 3 are known");
   namespace endian = llvm::support::endian;
   size_t length = major == 1 ? endian::read16le(bytes.data() + 2)

@@ -3,6 +3,7 @@
 #ifndef TILE_RUN_OPTIONS_H
 #define TILE_RUN_OPTIONS_H
 
+#include "GuardPages.h"
 #include "TileDialect/Compiler/Compiler.h"
 #include "llvm/Support/CommandLine.h"
 
@@ -106,6 +107,13 @@ struct Options {
   cl::opt<bool> noGradients{
       "no-gradients", cl::desc("Leave the gradients out of --emit module"),
       ours};
+  cl::opt<Guard> guardPages{
+      "guard-pages", cl::init(Guard::None),
+      cl::desc("Put each array between pages that fault"),
+      cl::values(clEnumValN(Guard::Start, "start", "Its start meets one"),
+                 clEnumValN(Guard::End, "end", "Its end meets one")),
+      ours};
+  cl::opt<bool> noFusion{"no-fusion", cl::desc("Do not merge maps"), ours};
   cl::opt<bool> noCache{"no-cache", cl::desc("Do not use the disk cache"),
                         ours};
   cl::opt<bool> bench{"bench", cl::desc("Time the run and print JSON"), ours};

@@ -114,6 +114,8 @@ Error Run::addSlot(Expected<Data> data) {
     return data.takeError();
   const tilert::Parameter &parameter = entry.parameters[slots.size()];
   Expected<Array> array = arrangeFor(data->array, parameter);
+  if (array && parameter.isArray)
+    array = copyBetweenGuards(Array(*array), options.guardPages);
   if (!array)
     return array.takeError();
   if (std::optional<std::string> mismatch = parameter.findMismatch(*array))

@@ -4,6 +4,7 @@
 #include "TileDialect/Compiler/Build.h"
 #include "Tune.h"
 #include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/Signals.h"
 #include "llvm/Support/WithColor.h"
 
 #include <csignal>
@@ -36,6 +37,7 @@ mlir::FailureOr<std::string> compileFile(const Options &options, Runner &runner,
       options.asksForGradients())
     settings.entry = options.entry;
   settings.usesCache = !options.noCache;
+  settings.fuses = !options.noFusion;
   if (options.tune)
     return tune(program, settings, options, runner);
   if (!options.emits())
@@ -95,6 +97,11 @@ int report(Error error) {
 
 int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
+  llvm::install_bad_alloc_error_handler([](void *, const char *, bool) {
+    llvm::WithColor::error(llvm::errs(), "tile-run") << "out of memory\n";
+    llvm::sys::RunInterruptHandlers(); // Removes unfinished outputs.
+    std::_Exit(1);
+  });
   // A write past the limit on file size should fail like any other.
   std::signal(SIGXFSZ, SIG_IGN);
   // libLLVM registers thousands of options, and one of them is --threads.

@@ -48,6 +48,8 @@ struct CompileOptions : CPUOptions {
   bool addsAccumulate = false;
   /// For the functions of Build.h.
   bool usesCache = true;
+  /// Without fusion the results are the same, so a difference shows a fault.
+  bool fuses = true;
 };
 
 struct Compilation {

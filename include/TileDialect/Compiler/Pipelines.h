@@ -24,11 +24,15 @@ struct GPUOptions {
   int64_t stages = 0;
 };
 
-/// Checks, differentiates, guards, normalises and fuses. The result is tile IR
-/// for any target.
-void buildFrontEnd(OpPassManager &pm);
-/// The same, but it keeps the ops that the CPU back end has quicker code for.
-void buildCPUFrontEnd(OpPassManager &pm);
+struct FrontEndOptions {
+  /// Keeps the ops that the CPU back end has quicker code for. Otherwise the
+  /// result is for any target.
+  bool forCPU = false;
+  bool fuses = true;
+};
+
+/// Checks, differentiates, guards, normalises and fuses. The result is tile IR.
+void buildFrontEnd(OpPassManager &pm, const FrontEndOptions &options = {});
 /// Lowers host code, and turns kernels into loops over blocks.
 void buildCPULoops(OpPassManager &pm);
 /// Lowers tiles and math to native vectors.

@@ -29,7 +29,8 @@ inline bool isDifferentiable(Type type) {
 /// The array that holds the gradient of an array or a scalar argument.
 Type getGradientType(Type argument);
 
-/// A tile of i1 with the shape of `tile`, which the parser may not have checked.
+/// A tile of i1 with the shape of `tile`, which the parser may not have
+/// checked.
 Type getMaskType(Type tile);
 
 /// The type of each part of a complex number, or else `scalar` itself.

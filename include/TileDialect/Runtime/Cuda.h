@@ -220,6 +220,9 @@ private:
   Array allocateLike(const ArrayView &model, std::vector<int64_t> strides);
   void runCopy(struct CopyJob &job);
   void copyToHost(void *to, const void *from, int64_t bytes);
+  /// The driver may use any host memory after a copy has returned.
+  void waitUnlessPinned(const void *host);
+  void freePostponed();
   void checkStatus();
   void clearStatus();
   /// A graph may be replayed after work that failed.
@@ -236,6 +239,8 @@ private:
   bool hasBegunCapture = false;
   /// Its owner may capture it too.
   bool isBorrowed;
+  struct Postponed;
+  std::shared_ptr<Postponed> postponed;
 };
 
 } // namespace tilert::cuda

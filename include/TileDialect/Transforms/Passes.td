@@ -62,4 +62,8 @@ def TileFuse : Pass<"tile-fuse"> {
     uses it.
   }];
   let dependentDialects = ["TileDialect"];
+  let options = [
+    Option<"merges", "merge", "bool", "true",
+           "If false, only turns elementwise ops into maps">
+  ];
 }

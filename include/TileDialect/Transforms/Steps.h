@@ -13,6 +13,10 @@ namespace mlir::tile {
 
 /// Reports the ops and types that no back end can lower.
 LogicalResult checkSupported(ModuleOp module);
+/// The part of that check which makes it safe to follow calls by recursion.
+LogicalResult checkCalls(ModuleOp module);
+/// The part of it which inlining can break.
+LogicalResult checkNesting(Operation *op);
 
 /// Inlines the calls that `shouldInline` accepts, and then theirs, folding
 /// nothing.

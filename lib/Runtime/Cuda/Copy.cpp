@@ -203,6 +203,13 @@ static int64_t countMoved(const ArrayView &to, const ArrayView &from) {
   return to.getNumElements() * getByteSize(to.type);
 }
 
+void Stream::waitUnlessPinned(const void *host) {
+  const Driver &driver = device->use();
+  unsigned flags = 0;
+  if (!isCapturing() && !driver.getPinnedFlags.succeeds(&flags, host))
+    driver.synchronizeStream(handle.get());
+}
+
 void Stream::upload(const ArrayView &to, const ArrayView &from) {
   int64_t bytes = countMoved(to, from);
   if (bytes == 0)
@@ -220,6 +227,7 @@ void Stream::upload(const ArrayView &to, const ArrayView &from) {
          getByteSize(to.type));
   } else {
     device->use().upload(to.data, from.data, bytes, handle.get());
+    waitUnlessPinned(from.data);
   }
 }
 
@@ -244,6 +252,7 @@ void Stream::download(const ArrayView &to, const ArrayView &from) {
     to.toArray().copyFrom(packed);
   } else {
     device->use().download(to.data, from.data, bytes, handle.get());
+    waitUnlessPinned(to.data);
   }
 }
 

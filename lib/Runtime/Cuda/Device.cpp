@@ -129,7 +129,7 @@ ContextScope::ContextScope(const Device &device) : device(device) {
 
 ContextScope::~ContextScope() {
   try {
-    if (previous && previous != device.context)
+    if (previous != device.context)
       device.driver.setContext(previous);
   } catch (const Error &) { // NOLINT(bugprone-empty-catch): it is gone.
   }

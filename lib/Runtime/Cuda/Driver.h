@@ -35,6 +35,9 @@ struct Driver {
     void operator()(Args... arguments) const {
       driver->check(name, address(arguments...));
     }
+    bool succeeds(Args... arguments) const {
+      return address(arguments...) == 0;
+    }
     /// Returns false, in place of throwing, if memory runs out.
     bool ifMemoryAllows(Args... arguments) const {
       constexpr int kOutOfMemory = 2;
@@ -105,6 +108,8 @@ public:
       this, "cuMemAllocFromPoolAsync", 11020};
   Function<void *, void *> free{this, "cuMemFreeAsync", 11020};
   Function<void **, size_t> allocatePinned{this, "cuMemAllocHost", 3020};
+  Function<unsigned *, const void *> getPinnedFlags{this, "cuMemHostGetFlags",
+                                                    2030};
   Function<void *> freePinned{this, "cuMemFreeHost", 2000};
   Function<void *, const void *, size_t, void *> upload{
       this, "cuMemcpyHtoDAsync", 3020};

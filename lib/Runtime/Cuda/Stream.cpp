@@ -9,9 +9,28 @@ namespace tilert::cuda {
 
 static constexpr TileDeviceStatus kNoError{};
 
+/// A capture may free only what a capture has allocated.
+struct Stream::Postponed {
+  std::mutex mutex;
+  std::vector<void *> memory;
+};
+
+static bool isCaptured(const Driver &driver, void *stream) {
+  int state = 0;
+  if (stream)
+    driver.getCaptureState(stream, &state);
+  return state != 0;
+}
+
+void Stream::freePostponed() {
+  std::scoped_lock lock(postponed->mutex);
+  for (void *memory : std::exchange(postponed->memory, {}))
+    device->use().free(memory, handle.get());
+}
+
 Stream::Stream(std::shared_ptr<Device> owner, Handle stream, bool isBorrowed)
     : device(std::move(owner)), handle(std::move(stream)),
-      isBorrowed(isBorrowed) {
+      isBorrowed(isBorrowed), postponed(std::make_shared<Postponed>()) {
   std::scoped_lock lock(device->mutex);
   if (device->statuses.empty())
     throw DeviceError("a device can have only " + std::to_string(kMostStreams) +
@@ -26,6 +45,8 @@ Stream::~Stream() {
     ContextScope context(*device);
     if (hasBegunCapture)
       endCapture();
+    if (!isCapturing())
+      freePostponed();
     if (tickets != 0) {
       clearStatus();
       device->use().synchronizeStream(handle.get());
@@ -47,20 +68,23 @@ std::shared_ptr<Stream> Stream::create(const std::shared_ptr<Device> &device) {
 
 std::shared_ptr<Stream> Stream::borrow(const std::shared_ptr<Device> &device,
                                        void *stream) {
+  if (std::bit_cast<uintptr_t>(stream) == /*CU_STREAM_PER_THREAD*/ 2)
+    refuse("the per-thread stream cannot be borrowed: it is another stream in "
+           "each thread");
   return std::shared_ptr<Stream>(
       new Stream(device, Handle(device, stream), /*isBorrowed=*/true));
 }
 
 bool Stream::isCapturing() const {
-  int state = hasBegunCapture;
-  if (isBorrowed && handle.get())
-    device->use().getCaptureState(handle.get(), &state);
-  return state != 0;
+  return isBorrowed ? isCaptured(device->use(), handle.get()) : hasBegunCapture;
 }
 
 std::shared_ptr<std::byte> Stream::allocate(int64_t bytes) {
   if (bytes > device->memoryBytes)
     return nullptr;
+  bool isInGraph = isCapturing();
+  if (!isInGraph)
+    freePostponed();
   // An atomic update of a narrow element works on the whole word around it.
   size_t words = (std::max<int64_t>(bytes, 1) + 3) / 4;
   void *memory = nullptr;
@@ -68,8 +92,12 @@ std::shared_ptr<std::byte> Stream::allocate(int64_t bytes) {
                                              handle.get()))
     return nullptr;
   return std::static_pointer_cast<std::byte>(
-      device->own(memory, [stream = handle](const Driver &api, void *owned) {
-        api.free(owned, stream.get());
+      device->own(memory, [stream = handle, later = postponed,
+                           isInGraph](const Driver &api, void *owned) {
+        if (isInGraph || !isCaptured(api, stream.get()))
+          return api.free(owned, stream.get());
+        std::scoped_lock lock(later->mutex);
+        later->memory.push_back(owned);
       }));
 }
 
@@ -113,6 +141,7 @@ void Stream::read(void *to, const void *from, int64_t bytes) {
 void Stream::synchronize() {
   if (isCapturing())
     refuse("a graph cannot hold a wait for its own stream");
+  freePostponed();
   device->use().synchronizeStream(handle.get());
   checkStatus();
   std::scoped_lock lock(device->mutex);
@@ -174,8 +203,11 @@ Graph Stream::endCapture() {
   Handle captured = device->own(recorded, [](const Driver &api, void *owned) {
     api.destroyGraph(owned);
   });
+  freePostponed();
   void *executable = nullptr;
-  driver.instantiateGraph(&executable, captured.get(), 0);
+  // Otherwise a graph that leaves memory allocated could run only once.
+  driver.instantiateGraph(&executable, captured.get(),
+                          /*AUTO_FREE_ON_LAUNCH*/ 1);
   graph.stream = weak_from_this().lock();
   graph.handle = device->own(executable, [](const Driver &api, void *owned) {
     api.destroyExecutableGraph(owned);

@@ -31,7 +31,12 @@ static bool encode(const Driver &driver, const PackedArray &array,
   for (int64_t i = 0; i < use.rank; ++i) {
     int64_t axis = use.rank - 1 - (i < 2 ? i ^ use.isTransposed : i);
     int64_t size = array.shape[axis];
-    int64_t stride = size == 1 ? (i == 0 ? 1 : 16) : array.strides[axis];
+    int64_t stride = array.strides[axis];
+    // Such an axis never steps, but its stride must span the axis before it.
+    if (size == 1)
+      stride = i == 0 ? 1
+                      : (sizes[i - 1] * strides[i - 1] + 15) / 16 * 16 /
+                            use.elementBytes;
     sizes[i] = size;
     strides[i] = stride * use.elementBytes;
     if (size < 1 || size > TILE_LONGEST_MAPPED_AXIS || stride < 1 ||

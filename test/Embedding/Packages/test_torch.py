@@ -117,6 +117,15 @@ def test_tensors_whose_memory_is_not_their_value_are_refused():
             f(*arguments)
 
 
+def test_a_view_with_no_storage_is_refused():
+    module = tile_dialect.compile(ROOT / "examples/vector_add.mlir")
+    whole = torch.ones(8)
+    view = whole[3:]
+    whole.untyped_storage().resize_(0)
+    with pytest.raises(tile_dialect.ArgumentError):
+        module.main(view, torch.ones(5), torch.ones(5))
+
+
 def test_the_page():
     Path("examples").symlink_to(ROOT / "examples")
     exec("".join(pages.read_blocks("python", "python")), {})

@@ -1,0 +1,100 @@
+// Launches whose blocks are C++, so that the thread sanitizer sees what they
+// touch. None of them synchronises by itself.
+
+#include "TileDialect/Runtime/EntryPoint.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <thread>
+
+using namespace tilert;
+
+constexpr int64_t kBlocks = 10007;
+
+/// Counts the runs of each block, and fails if `words[1]` says so.
+static void launch(int64_t *words) {
+  TileBlocks run = [](const int64_t *given, int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i)
+      ++std::bit_cast<int *>(given[0])[i];
+    if (given[1])
+      tileRtFail("failed");
+  };
+  tileRtLaunch(run, words, kBlocks, /*cost=*/1000);
+}
+
+TEST(Launch, CallsFromSeveralThreadsKeepTheirErrorsApart) {
+  auto work = [](bool fails) {
+    for (int round = 0; round < 50; ++round) {
+      std::vector<int> counts(kBlocks);
+      std::array<int64_t, 2> words{std::bit_cast<int64_t>(counts.data()),
+                                   fails};
+      EXPECT_STREQ(tileRtCall(launch, words.data(), 0),
+                   fails ? "failed" : nullptr);
+      if (!fails) {
+        EXPECT_EQ(std::count(counts.begin(), counts.end(), 1), kBlocks);
+      }
+    }
+  };
+  std::jthread other(work, true);
+  work(false);
+}
+
+constexpr int64_t kRows = 64;
+constexpr int64_t kColumns = 50;
+
+/// Each block adds 1 to the sum of its row, through the tape and the arena.
+/// The words are the grid, the array, and then the TileArrayUse.
+static void addOnes(int64_t *words) {
+  TileBlocks run = [](const int64_t *given, int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      *static_cast<int64_t *>(tileRtPush(8, 0)) = 1;
+      void *one = std::memcpy(tileRtScratch(8), tileRtPop(8, 0), 8);
+      tileRtAwaitTurn();
+      std::bit_cast<int64_t *>(given[3])[i / kColumns] +=
+          *static_cast<int64_t *>(one);
+    }
+  };
+  tileRtLaunchSums(run, words, 6, /*cost=*/100000,
+                   std::bit_cast<TileArrayUse *>(words[6]), 1);
+}
+
+static void lockAndAddOnes(int64_t *words) {
+  TileBlocks run = [](const int64_t *given, int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      tileRtLock();
+      ++std::bit_cast<int64_t *>(given[3])[i % kRows];
+      tileRtUnlock();
+    }
+  };
+  tileRtLaunch(run, words, kRows * kColumns, /*cost=*/100000);
+}
+
+static void expectSums(TileEntry entry, int64_t doesMore, int64_t separated) {
+  auto work = [&] {
+    for (int round = 0; round < 50; ++round) {
+      std::vector<int64_t> sums(kRows);
+      TileArrayUse use{3, 1,        static_cast<int64_t>(ElementType::I64),
+                       1, doesMore, separated};
+      std::array<int64_t, 7> words{kColumns,
+                                   kRows,
+                                   1,
+                                   std::bit_cast<int64_t>(sums.data()),
+                                   kRows,
+                                   1,
+                                   std::bit_cast<int64_t>(&use)};
+      EXPECT_STREQ(tileRtCall(entry, words.data(), 0), nullptr);
+      EXPECT_THAT(sums, testing::Each(kColumns));
+    }
+  };
+  std::jthread other(work);
+  work();
+}
+
+TEST(Sums, InPlaceByGroups) { expectSums(addOnes, 0, /*separated=*/2); }
+TEST(Sums, InPrivateCopies) { expectSums(addOnes, 0, 0); }
+TEST(Sums, InTurns) { expectSums(addOnes, /*doesMore=*/1, 0); }
+TEST(Sums, UnderTheLock) { expectSums(lockAndAddOnes, 0, 0); }
