@@ -87,7 +87,7 @@ private:
     };
     auto moveElements = [&](bool prefetches) {
       auto fetch = [&](const Expr &i) {
-        e.prefetch(getAddress(locate(i).distance), /*forWriting=*/false);
+        e.prefetch(getAddress(locate(i).distance), access.value != nullptr);
       };
       int64_t lead = prefetches ? kLeadElements : extent;
       e.forEachVector(extent - lead, 1, 4, [&](Expr i, int64_t) {

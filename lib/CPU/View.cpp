@@ -166,6 +166,16 @@ static Lanes readSpaced(VectorEmitter &e, View start, int64_t stride,
   return low;
 }
 
+/// `x` as a sum of the two.
+static std::pair<Expr, int64_t> splitConstant(VectorEmitter &e, const Expr &x) {
+  auto sum = x.getConstant() ? nullptr : (*x).getDefiningOp<arith::AddIOp>();
+  std::optional<int64_t> last = sum ? getConstantIntValue(sum.getRhs()) : std::nullopt;
+  if (!last)
+    return {x, 0};
+  auto [rest, constant] = splitConstant(e, e(sum.getLhs()));
+  return {rest, constant + *last};
+}
+
 Lanes View::read(VectorEmitter &e, const Expr &first, int64_t width) const {
   View start = (*this)[first];
   if (strides[0].is(0))
@@ -182,8 +192,10 @@ Lanes View::read(VectorEmitter &e, const Expr &first, int64_t width) const {
   auto widen = [&](const Expr &x) {
     return e(cpu::splat(e, e.convert({e.get(x)}, i32)[0], width));
   };
-  return e.convert({*(widen(start.offset) +
-                      e.getLaneNumbers(width, i32) * widen(strides[0]))},
+  // The vectors of an unrolled loop then share one broadcast.
+  auto [common, own] = splitConstant(e, first);
+  return e.convert({*(widen((*this)[common].offset) +
+                      (e.getLaneNumbers(width, i32) + own) * widen(strides[0]))},
                    element);
 }
 

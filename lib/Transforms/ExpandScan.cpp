@@ -275,6 +275,16 @@ Values expandExtremeScan(Emitter &e, ScanOp op) {
   return finish(e, op, {StraightThroughOp::create(e, tiles[0], mean)});
 }
 
+/// The greatest float that loses to the maximum `x`, so that one comparison
+/// finds the winners. All numbers lose to NaN, and none to minus infinity.
+static Expr getRunnerUp(Emitter &e, const Expr &x) {
+  Type type = x.getType();
+  unsigned width = type.getIntOrFloatBitWidth();
+  Expr bits = e.bitcast(x, e.getIntegerType(width));
+  Expr previous = select(x > 0, bits - 1, (bits | (int64_t{-1} << (width - 1))) + 1);
+  return select(equal(x, x), e.bitcast(previous, type), std::numeric_limits<double>::infinity());
+}
+
 Values expandSearch(Emitter &e, Operation *op) {
   bool isMax = isa<ArgMaxOp>(op);
   auto [axis, isUnsigned] = isMax
@@ -289,11 +299,16 @@ Values expandSearch(Emitter &e, Operation *op) {
   Value extreme =
       reduce(e, isMax ? ReduceKind::Max : ReduceKind::Min, x, along);
   extreme.getDefiningOp<ReduceOp>().setIsUnsigned(isUnsigned);
-  Value found = mapTiles(
-      e, {x, extreme, getPositions(e, x, along)}, [&](ArrayRef<Expr> v) {
-        // If any element is NaN, the extreme is.
-        return select(equal(v[0], v[1]) | !equal(v[0], v[0]), v[2], INT32_MAX);
-      });
+  bool isFloat = getElementTypeOrSelf(x).isFloat();
+  if (isFloat)
+    extreme = mapTiles(e, {extreme}, [&](ArrayRef<Expr> v) {
+      return isMax ? getRunnerUp(e, v[0]) : -getRunnerUp(e, -v[0]);
+    });
+  Value found = mapTiles(e, {x, extreme, getPositions(e, x, along)},
+                         [&](ArrayRef<Expr> v) {
+                           Expr loses = !isFloat ? !equal(v[0], v[1]) : isMax ? v[0] <= v[1] : v[1] <= v[0];
+                           return select(loses, INT32_MAX, v[2]);
+                         });
   return finish(e, op, {reduce(e, ReduceKind::Min, found, along)});
 }
 

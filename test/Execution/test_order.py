@@ -1,5 +1,6 @@
 """Scans, searches, sorts and reductions of several tiles, with their gradients."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from gradients import check_tiles, sum_gradients
@@ -256,3 +257,12 @@ def test_the_gradients_of_concat_flip_and_straight_through():
               %q = tile.straight_through %rounded, %a : !a
               %r0 = arith.mulf %q, %q : !a"""
     assert_same(sum_gradients(body, [[0.2, 2.7]], [((2,), "f64")])[0], [0, 6])
+
+
+@pytest.mark.parametrize("name", FLOATS)
+def test_searches_among_neighbouring_floats(name):
+    info = ml_dtypes.finfo(TYPES[name])
+    sizes = [0.0, info.smallest_subnormal, info.smallest_normal, 1, 1 + info.eps, info.max, np.inf]
+    values = np.array([*sizes, *(-size for size in sizes), np.nan], TYPES[name])
+    pairs = np.stack(np.meshgrid(values, values), -1).reshape(-1, 2)
+    assert_found(search(pairs, 1), wide(pairs), 1)
