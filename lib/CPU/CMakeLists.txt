@@ -9,6 +9,7 @@ tile_library(TileCPU
   LowerMath.cpp
   MathFunctions.cpp
   Matmul.cpp
+  Outline.cpp
   Prefetcher.cpp
   ProductForm.cpp
   Reduce.cpp

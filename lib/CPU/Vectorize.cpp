@@ -1,3 +1,4 @@
+#include "Outline.h"
 #include "TileDialect/CPU/Passes.h"
 #include "TileDialect/Codegen/CoreOps.h"
 #include "TileLowering.h"
@@ -52,6 +53,7 @@ static void vectorize(func::FuncOp function, const cpu::Target &target) {
       .emit(function.front());
   vectors.finishStreams();
   func::ReturnOp::create(vectors);
+  cpu::outlineIfLong(body);
 
   function.eraseBody();
   Emitter e(function.getLoc(), function.addEntryBlock());

@@ -169,7 +169,8 @@ static Lanes readSpaced(VectorEmitter &e, View start, int64_t stride,
 /// `x` as a sum of the two.
 static std::pair<Expr, int64_t> splitConstant(VectorEmitter &e, const Expr &x) {
   auto sum = x.getConstant() ? nullptr : (*x).getDefiningOp<arith::AddIOp>();
-  std::optional<int64_t> last = sum ? getConstantIntValue(sum.getRhs()) : std::nullopt;
+  std::optional<int64_t> last =
+      sum ? getConstantIntValue(sum.getRhs()) : std::nullopt;
   if (!last)
     return {x, 0};
   auto [rest, constant] = splitConstant(e, e(sum.getLhs()));
@@ -194,9 +195,10 @@ Lanes View::read(VectorEmitter &e, const Expr &first, int64_t width) const {
   };
   // The vectors of an unrolled loop then share one broadcast.
   auto [common, own] = splitConstant(e, first);
-  return e.convert({*(widen((*this)[common].offset) +
-                      (e.getLaneNumbers(width, i32) + own) * widen(strides[0]))},
-                   element);
+  return e.convert(
+      {*(widen((*this)[common].offset) +
+         (e.getLaneNumbers(width, i32) + own) * widen(strides[0]))},
+      element);
 }
 
 void View::write(VectorEmitter &e, const Expr &first, int64_t width,

@@ -281,8 +281,10 @@ static Expr getRunnerUp(Emitter &e, const Expr &x) {
   Type type = x.getType();
   unsigned width = type.getIntOrFloatBitWidth();
   Expr bits = e.bitcast(x, e.getIntegerType(width));
-  Expr previous = select(x > 0, bits - 1, (bits | (int64_t{-1} << (width - 1))) + 1);
-  return select(equal(x, x), e.bitcast(previous, type), std::numeric_limits<double>::infinity());
+  Expr previous =
+      select(x > 0, bits - 1, (bits | (int64_t{-1} << (width - 1))) + 1);
+  return select(equal(x, x), e.bitcast(previous, type),
+                std::numeric_limits<double>::infinity());
 }
 
 Values expandSearch(Emitter &e, Operation *op) {
@@ -306,7 +308,9 @@ Values expandSearch(Emitter &e, Operation *op) {
     });
   Value found = mapTiles(e, {x, extreme, getPositions(e, x, along)},
                          [&](ArrayRef<Expr> v) {
-                           Expr loses = !isFloat ? !equal(v[0], v[1]) : isMax ? v[0] <= v[1] : v[1] <= v[0];
+                           Expr loses = !isFloat ? !equal(v[0], v[1])
+                                        : isMax  ? v[0] <= v[1]
+                                                 : v[1] <= v[0];
                            return select(loses, INT32_MAX, v[2]);
                          });
   return finish(e, op, {reduce(e, ReduceKind::Min, found, along)});

@@ -4,8 +4,10 @@ import os
 import resource
 import subprocess
 
+import numpy as np
 import pytest
-from harness import BIN, TARGET, tile_run
+from gradients import check
+from harness import BIN, TARGET, failure, tile_run
 
 pytestmark = pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="it maps terabytes")
 
@@ -179,3 +181,27 @@ def test_tiles_that_do_not_fit():
 
 def test_a_compilation_that_runs_out_of_memory():
     assert "out of memory" in refusal(chain_calls(50, 2), *ARGUMENTS, mebibytes=400)
+
+
+def test_a_kernel_long_enough_to_be_cut_into_functions():
+    steps = [
+        f"""%s{i} = math.sin %t{i} : tensor<40xf64>
+            %t{i + 1} = tile.scan add %s{i} axis 0 : tensor<40xf64>
+            %k{i} = arith.constant {i} : index
+            %go{i} = arith.cmpi ne, %n, %k{i} : index
+            cf.assert %go{i}, "stopped at {i}\""""
+        for i in range(300)
+    ]
+    program = f"""tile.kernel @main(%a: memref<?xf64>, %n: index) {{
+        %c0 = arith.constant 0 : index
+        %t0 = tile.load %a[%c0] : memref<?xf64> -> tensor<40xf64>
+        {chr(10).join(steps)}
+        tile.store %t300, %a[%c0] : tensor<40xf64>, memref<?xf64>
+        tile.return }}"""
+
+    def reference(a, n):
+        for _ in range(300):
+            a[:] = np.sin(a).cumsum()
+
+    check(program, reference, np.float64([0.5, -0.25]), 300, grid=1)
+    assert "stopped at 150" in failure(program, np.ones(2), 150, options=["--grid=1"])
