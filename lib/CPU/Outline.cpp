@@ -24,6 +24,22 @@ static int64_t measure(Operation *root) {
   return size;
 }
 
+/// LLVM's calling convention for x86 fails on some vectors of i1.
+static Value pack(OpBuilder &b, Value value) {
+  auto type = dyn_cast<VectorType>(value.getType());
+  if (!type || !type.getElementType().isInteger(1))
+    return value;
+  return arith::ExtSIOp::create(b, value.getLoc(), type.clone(b.getI32Type()),
+                                value);
+}
+
+static Value unpack(OpBuilder &b, Value packed, Value original) {
+  if (packed.getType() == original.getType())
+    return packed;
+  return arith::TruncIOp::create(b, packed.getLoc(), original.getType(),
+                                 packed);
+}
+
 namespace {
 class Outliner {
 public:
@@ -84,8 +100,10 @@ private:
         builder.clone(*value.getDefiningOp(), inside);
         continue;
       }
-      arguments.push_back(value);
-      inside.map(value, block->addArgument(value.getType(), value.getLoc()));
+      arguments.push_back(pack(caller, value));
+      Value passed =
+          block->addArgument(arguments.back().getType(), value.getLoc());
+      inside.map(value, unpack(builder, passed, value));
     }
     body.walk([&](Operation *op) {
       for (OpOperand &use : op->getOpOperands())
@@ -101,12 +119,14 @@ private:
         if (llvm::any_of(result.getUses(), isOutside))
           results.push_back(result);
     builder.setInsertionPointToEnd(block);
-    func::ReturnOp::create(builder, part.getLoc(), results);
+    auto packed =
+        llvm::map_to_vector(results, [&](Value v) { return pack(builder, v); });
+    func::ReturnOp::create(builder, part.getLoc(), packed);
     part.setType(
-        builder.getFunctionType(ValueRange(arguments), ValueRange(results)));
+        builder.getFunctionType(ValueRange(arguments), ValueRange(packed)));
     auto call = func::CallOp::create(caller, part, arguments);
     for (auto [result, returned] : llvm::zip(results, call.getResults()))
-      result.replaceUsesWithIf(returned, isOutside);
+      result.replaceUsesWithIf(unpack(caller, returned, result), isOutside);
     if (canFail)
       propagateFailure(caller);
   }

@@ -55,6 +55,7 @@ class Expectation:
         else:
             typical = np.sqrt(np.mean(spread**2)) if spread.size else 0
             allowed = 8 * (spread + typical) + 2 * get_epsilon(name) * np.abs(expected)
+            allowed += 1e-13  # The rounding of the reference itself.
             # For sums that cancel exactly here, and for results too small for their type.
             allowed += get_epsilon(self.program.get_narrowest()) * 4 + 2e-7 * (name == "f16")
             wrong = ~(np.abs(actual.astype(expected.dtype) - expected) <= allowed)
