@@ -12,7 +12,7 @@ ELEMENTS |= {"F": "complex<f32>", "D": "complex<f64>"}
 
 
 def by_rows(body: str, rows: int, arrays: Mapping[str, Array], whole: str = "") -> str:
-    """A program in which each block takes `rows` rows of the arrays, the first of which sets the grid.
+    """Each block takes `rows` rows of the arrays, the first of which sets the grid.
 
     Array `x` is %X of type !X. Its rows are the tile %x of type !x: loaded, or stored if `body`
     defines it. The body itself reaches the arrays that are named in `whole`.

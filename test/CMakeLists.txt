@@ -35,8 +35,17 @@ if(TILE_BUILD_PYTHON)
   set_tests_properties(embedding PROPERTIES
     ENVIRONMENT TILE_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
     ENVIRONMENT_MODIFICATION "${with_package};PATH=path_list_append:${LLVM_TOOLS_BINARY_DIR}")
-  add_subdirectory(Fuzz)
+
+  add_test(NAME random-programs
+           COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/Fuzz/fuzz.py --first 0 --count 60
+                   --no-shrink --out ${PROJECT_BINARY_DIR}/fuzz)
+  add_test(NAME random-programs-gpu
+           COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/Fuzz/fuzz.py --first 60 --count 60
+                   --no-shrink --out ${PROJECT_BINARY_DIR}/fuzz --target cuda-emulator)
+  set_tests_properties(random-programs random-programs-gpu PROPERTIES
+    ENVIRONMENT TILE_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ENVIRONMENT_MODIFICATION ${with_package})
 endif()
+add_subdirectory(Fuzz/Parsers)
 
 add_test(NAME reference
          COMMAND Python3::Interpreter ${PROJECT_SOURCE_DIR}/scripts/reference.py
@@ -83,3 +92,11 @@ foreach(threads 32 64 128 256)
   add_execution_test(matrix-threads${threads} ${block} --every 5 --first ${first}
                      CONFIGURATIONS Matrix)
 endforeach()
+
+if(TILE_SANITIZE MATCHES address)
+  # Python loads instrumented libraries, and never frees much of its own memory.
+  get_property(in_python DIRECTORY PROPERTY TESTS)
+  list(FILTER in_python INCLUDE REGEX "^(embedding|emulator|execution|matrix|random)")
+  set_property(TEST ${in_python} APPEND PROPERTY ENVIRONMENT_MODIFICATION
+    "LD_PRELOAD=set:${TILE_ASAN_RUNTIME}:libstdc++.so.6" ASAN_OPTIONS=string_append::detect_leaks=0)
+endif()

@@ -176,8 +176,9 @@ static Value findGlobal(Emitter &e, memref::GetGlobalOp op) {
       getConstantAddress(e, e.getStringAttr(op.getName().str() + '\0')));
   propagateFailure(e);
   Values words{*e.make<LLVM::PtrToIntOp>(e.getI64Type(), address)};
-  for (int64_t number : llvm::concat<const int64_t>(
-           type.getShape(), ArrayRef(type.getStridesAndOffset().first)))
+  SmallVector<int64_t> strides = type.getStridesAndOffset().first;
+  for (int64_t number :
+       llvm::concat<const int64_t>(type.getShape(), ArrayRef(strides)))
     words.push_back(e.get(number));
   return loadWords(e, packWords(e, words), type)[0];
 }

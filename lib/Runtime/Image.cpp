@@ -103,6 +103,7 @@ private:
         check(size < kMostBytes, "its code and globals take 2 GiB or more");
       }
     }
+    check(size != 0, "it has no code");
     void *memory = mmap(nullptr, align(page), PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)

@@ -9,6 +9,8 @@ import pages
 import pytest
 from harness import BIN, ROOT
 
+pytestmark = pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="its builds lack the flags")
+
 PRODUCT = "C = [[19, 22], [43, 50]]\ndA = [[11, 15], [11, 15]]\ndB = [[4, 4], [6, 6]]\n"
 
 

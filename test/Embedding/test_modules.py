@@ -71,6 +71,17 @@ def test_any_damage_is_refused():
         tile_dialect.load("none.tile")
 
 
+def test_a_module_with_no_sections_and_the_right_hash():
+    data = bytearray(emit(ROOT / "examples/vector_add.mlir", "--no-gradients").read_bytes())
+    data[60:62], fnv = b"\0\0", 0xCBF29CE484222325
+    for byte in data[:-24]:
+        fnv = (fnv ^ byte) * 0x100000001B3 % 2**64
+    data[-24:-16] = fnv.to_bytes(8, "little")
+    Path("bad.tile").write_bytes(data)
+    with pytest.raises(tile_dialect.ModuleError, match="it has no code"):
+        tile_dialect.load("bad.tile")
+
+
 @pytest.mark.skipif(not ON_X86, reason="it names other processors")
 def test_a_module_for_another_processor_is_refused():
     # No processor has both AMD's old XOP and Intel's FP16.

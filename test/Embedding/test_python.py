@@ -152,7 +152,7 @@ def test_errors_carry_their_diagnostics(capfd):
     with pytest.raises(tile_dialect.CompileError, match=r"<source>:2:8: error: use of undeclared"):
         tile_dialect.compile("func.func @f() -> f32 {\nreturn %x : f32 }")
     with pytest.raises(tile_dialect.CompileError):
-        tile_dialect.compile(b"\xff\xfe")
+        tile_dialect.compile(b"\xfd\xfe")
     f = tile_dialect.compile('func.func @f(%ok: i1) {\ncf.assert %ok, "größe"  return }').f
     with pytest.raises(tile_dialect.ProgramError, match="<source>:2:1: größe"):
         f(False)

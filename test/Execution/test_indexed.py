@@ -227,7 +227,8 @@ def test_indices_far_outside_and_empty_arrays():
     at = np.int64([2**63 - 1, -(2**63), 2**62, 2**32, 1])
     body = """tile.scatter %b, %a_array[%b] : !b, memref<?xi64>[!b]
               %r0 = tile.gather %a_array[%b] : memref<?xi64>[!b] -> !r0
-              %none = memref.subview %a_array[0] [0] [1] : memref<?xi64> to memref<0xi64, strided<[1]>>
+              %none = memref.subview %a_array[0] [0] [1]
+                  : memref<?xi64> to memref<0xi64, strided<[1]>>
               %r1 = tile.gather %none[%b] : memref<0xi64, strided<[1]>>[!b] -> !r1"""
     some, none = compute(body, [np.int64([7, 8]), at], [((5,), "i64")] * 2)
     assert_same(some, [0, 0, 0, 0, 1])
@@ -377,7 +378,8 @@ def test_gathers_in_a_loop_and_of_complex_numbers():
 
 def test_maxima_of_index_tiles():
     body = """%x = arith.index_cast %a : !a to tensor<5xindex>
-              %y = tile.scatter max %x, %x[%b] : tensor<5xindex>, tensor<5xindex>[!b] -> tensor<5xindex>
+              %y = tile.scatter max %x, %x[%b]
+                  : tensor<5xindex>, tensor<5xindex>[!b] -> tensor<5xindex>
               %r0 = arith.index_cast %y : tensor<5xindex> to !r0"""
     inputs = [np.int64([3, -1, 2**40, 0, 7]), np.int32([1, 1, 0, 2, 3])]
     assert_same(compute(body, inputs, [((5,), "i64")])[0], [2**40, 3, 2**40, 7, 7])
@@ -387,7 +389,8 @@ def test_the_maximum_of_values_that_each_kernel_rounds_in_its_own_way():
     body = """%rows = tile.load %x[%c0, %c0] : memref<?x?xf64> -> tensor<7x5xf64>
               %products = tile.reduce mul %rows axes [1] : tensor<7x5xf64> -> tensor<7x1xf64>
               %wide = tile.broadcast %products : tensor<7x1xf64> -> tensor<7x5xf64>
-              tile.scatter max %wide, %y[%c0, %c0] : tensor<7x5xf64>, memref<?x?xf64>[index, index]"""
+              tile.scatter max %wide, %y[%c0, %c0]
+                  : tensor<7x5xf64>, memref<?x?xf64>[index, index]"""
     program = """tile.kernel @main(%x: memref<?x?xf64>, %y: memref<?x?xf64>) {{
         %c0 = arith.constant 0 : index
         %c1 = arith.constant 1 : index

@@ -59,7 +59,8 @@ GRADIENT = ["--cotangent=0=1", "--print-grad=0"]
 def take_largest(shape):
     rank = shape.count("x") + 1
     return kernel(f"""%t = tile.broadcast %x : f32 -> tensor<{shape}xf32>
-        %m = tile.reduce max %t axes {list(range(rank))} : tensor<{shape}xf32> -> tensor<{"1x" * rank}f32>
+        %m = tile.reduce max %t axes {list(range(rank))}
+            : tensor<{shape}xf32> -> tensor<{"1x" * rank}f32>
         %y = tile.extract %m[{", ".join(["%c0"] * rank)}] : tensor<{"1x" * rank}f32> -> f32""")
 
 

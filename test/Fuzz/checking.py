@@ -62,7 +62,8 @@ class Expectation:
         if not wrong.any():
             return None
         at = tuple(map(int, np.argwhere(wrong)[0]))
-        return f"{wrong.sum()} elements of result {number}, as at {at}: {actual[at]} for {expected[at]}"
+        example = f"as at {at}: {actual[at]} for {expected[at]}"
+        return f"{wrong.sum()} elements of result {number}, {example}"
 
 
 def draw(seed):

@@ -130,8 +130,10 @@ class Address:
         elif self.role == "band":
             self.lead = b.random.randint(0, BAND - (1, 1, *shape)[-2])
             self.names[1] = "%_row"
-            self.lines = f"%_band = arith.constant {BAND} : index\n%_lead = arith.constant {self.lead} : index\n"
-            self.lines += f"%_top = arith.muli {b.own.name}, %_band : index\n%_row = arith.addi %_top, %_lead : index\n"
+            self.lines = f"%_band = arith.constant {BAND} : index\n"
+            self.lines += f"%_lead = arith.constant {self.lead} : index\n"
+            self.lines += f"%_top = arith.muli {b.own.name}, %_band : index\n"
+            self.lines += "%_row = arith.addi %_top, %_lead : index\n"
         self.text = f"{whole.name if self.role else f'${rank}'}[{', '.join(self.names)}]"
         self.rank, self.own = rank, b.own
         self.operands += [] if self.role else [whole]
@@ -273,8 +275,10 @@ def access_in_lane(b, lane):
     ]
     text = "%_in = arith.constant true\n"
     for axis, name in enumerate(names):
-        text += f"%_a{axis} = arith.constant {axis} : index\n%_n{axis} = memref.dim {array.name}, %_a{axis} : {array}\n"
-        text += f"%_i{axis} = arith.remui ${axis}, %_n{axis} : index\n%_b{axis} = arith.cmpi ult, {name}, %_n{axis} : index\n"
+        text += f"%_a{axis} = arith.constant {axis} : index\n"
+        text += f"%_n{axis} = memref.dim {array.name}, %_a{axis} : {array}\n"
+        text += f"%_i{axis} = arith.remui ${axis}, %_n{axis} : index\n"
+        text += f"%_b{axis} = arith.cmpi ult, {name}, %_n{axis} : index\n"
         text += f"%_in{axis} = arith.andi %_in{axis - 1 if axis else ''}, %_b{axis} : i1\n"
     place = f"{array.name}[{', '.join(names)}]"
     operands.append(b.get(array.element, None))

@@ -1,4 +1,4 @@
-"""Whole random programs: buffers, views of them, kernels, and a host function that launches them."""
+"""Whole random programs: buffers, their views, kernels, and the host function."""
 
 import itertools
 import random
@@ -186,8 +186,10 @@ class Program:
             array.text = "".join(
                 f"{name}_{i} = arith.constant {n} : index\n" for i, n in enumerate(numbers)
             )
-            array.text += f"{name}_part = memref.subview %buffer{buffer}{' '.join(lists)} : {whole} to {array.type}\n"
-            array.text += f"{name} = memref.transpose {name}_part (d0, d1, d2) -> ({', '.join(f'd{a}' for a in order)})"
+            array.text += f"{name}_part = memref.subview %buffer{buffer}{' '.join(lists)}"
+            array.text += f" : {whole} to {array.type}\n"
+            array.text += f"{name} = memref.transpose {name}_part (d0, d1, d2)"
+            array.text += f" -> ({', '.join(f'd{a}' for a in order)})"
             array.text += f" : {array.type} to {array.type}\n"
             array.select = lambda places: places[np.ix_(*ranges)].transpose(order)
         elif b.chance(0.3):
@@ -208,7 +210,8 @@ class Program:
             return self.add_launch()
         with b.open([]) as block:
             self.add_launch()
-        text = "%_0 = arith.constant 0 : index\n%_1 = arith.constant 1 : index\n%_2 = arith.constant 2 : index\n"
+        text = "%_0 = arith.constant 0 : index\n%_1 = arith.constant 1 : index\n"
+        text += "%_2 = arith.constant 2 : index\n"
         text += "=> scf.for %_i = %_0 to %_2 step %_1 {^0}"
         b.emit(text, [], [], lambda state: [block.run(state) for _ in range(2)][0], [block])
 
@@ -271,7 +274,8 @@ class Program:
 
         text = "".join(f"%_g{i} = arith.constant {n} : index\n" for i, n in enumerate(grid))
         text += f"=> tile.launch {name}[{', '.join(f'%_g{i}' for i in range(len(grid)))}]"
-        text += f"({', '.join(a.name for a in passed)}, $0, $1) : {', '.join(a.type for a in passed)}, {b.real}, index"
+        text += f"({', '.join(a.name for a in passed)}, $0, $1)"
+        text += f" : {', '.join(a.type for a in passed)}, {b.real}, index"
         b.emit(text, [self.factor, self.count], [], launch, [body])
 
     def render(self):
@@ -289,10 +293,8 @@ class Program:
         types = [f"memref<?x?x?x{self.get_element(i)}>" for i in range(len(self.buffers))]
         parameters = [f"%buffer{i}: {t}" for i, t in enumerate(types)]
         parameters += [f"{self.factor.name}: {real}", f"{self.count.name}: index"]
-        views = "".join(array.text for array in self.arrays)
-        parts.append(
-            f"func.func @main({', '.join(parameters)}) {{\n{views}{self.host.render(serial)}  return\n}}"
-        )
+        body = "".join(array.text for array in self.arrays) + self.host.render(serial)
+        parts.append(f"func.func @main({', '.join(parameters)}) {{\n{body}  return\n}}")
         if self.form is not None:
             seeded = [] if self.form == "accumulate" else list(self.seeds)
             parameters += [f"%seed{i}: {types[i]}" for i in seeded]
@@ -307,7 +309,8 @@ class Program:
                 for i in range(len(types))
             ]
             pairs += [f"{self.factor.name} grad %grad", self.count.name]
-            vjp = f"tile.vjp {self.form} @main({', '.join(pairs)}) : {', '.join(types)}, {real}, index"
+            vjp = f"tile.vjp {self.form} @main({', '.join(pairs)})"
+            vjp += f" : {', '.join(types)}, {real}, index"
             parts.append(f"func.func @gradients({', '.join(parameters)}) {{\n  {vjp}\n  return\n}}")
         return "\n".join(parts) + "\n"
 

@@ -248,7 +248,8 @@ def multiply(b, left, right, element, acc=None):
             size = size + np.abs(more.value)
         return state.round(exact, element, size)
 
-    text = f"tile.matmul {'unsigned' * is_unsigned} $0, $1{', $2' * bool(acc)} : {left}, {right} -> {result}"
+    text = f"tile.matmul {'unsigned' * is_unsigned} $0, $1{', $2' * bool(acc)}"
+    text += f" : {left}, {right} -> {result}"
     return b.emit(text, [left, right, *[acc] * bool(acc)], result, meaning)
 
 

@@ -14,7 +14,9 @@ ROOT = Path(__file__).resolve().parents[3]
 BIN = ROOT / "build/sanitize/bin"
 # Large arrays are legal but slow, so here they fail to allocate.
 SANITIZER = "allow_user_poisoning=0:detect_container_overflow=0:allocator_may_return_null=1"
-SANITIZER += ":max_allocation_size_mb=16"
+SANITIZER += ":max_allocation_size_mb=32"
+# Clang links the C++ library of libFuzzer first.
+SANITIZER += ":verify_asan_link_order=0"
 
 
 def seed_npy():
