@@ -66,7 +66,12 @@ def operation(
         return lambda: (launch(), arrays[-outputs:])[1]
 
     peers = {"NumPy": numpy_peer(numpy)} | ({"PyTorch": torch_peer(torch)} if torch else {})
-    defaults = {"goal": 1.0, "reference": numpy, "has_limit": False, "dtype": np.float32}
+    defaults: dict[str, Any] = {
+        "goal": 1.0,
+        "reference": numpy,
+        "has_limit": False,
+        "dtype": np.float32,
+    }
     return Case(
         name=name,
         program=program,

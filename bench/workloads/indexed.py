@@ -85,6 +85,10 @@ def scatters(count: int) -> Iterator[Case]:
 
         return kernel
 
+    def put(i: Array, v: Array, y: Array) -> Array:
+        np.put(y, i, v, mode="clip")
+        return y
+
     def swap(i: Array, v: Array, y: Array, old: Array) -> tuple[Array, Array]:
         np.take(y, i, out=old, mode="clip")
         y[i] = v
@@ -100,7 +104,7 @@ def scatters(count: int) -> Iterator[Case]:
         f"scatter {count}",
         moved,
         ("tile.scatter %v, %Y[%i] : !v, !Y[!i]", 1024, "y"),
-        lambda i, v, y: (np.put(y, i, v, mode="clip"), y)[1],
+        put,
         lambda torch, i, v, y: y.index_copy_(0, i, v),
         in_warp(""),
     )

@@ -1,6 +1,10 @@
 #include "TileDialect/Codegen/Machine.h"
 
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/LegacyPassManager.h"
+#include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
 
@@ -48,12 +52,41 @@ void runPasses(llvm::Module &module, llvm::TargetMachine &machine,
   passes.run(module, modules);
 }
 
+/// With AVX-512, LLVM 22 merges a truncation into a masked store. If it then
+/// sees that only one lane is set, it stores that lane at its old width, over
+/// the next element. So it must not see the masks of such stores.
+static void hideStoreMask(llvm::IntrinsicInst &store) {
+  llvm::Type *element = store.getArgOperand(0)->getType()->getScalarType();
+  llvm::Value *mask = store.getArgOperand(2);
+  unsigned lanes = mask->getType()->getPrimitiveSizeInBits();
+  if (!llvm::isa<llvm::Constant>(mask) || !element->isIntegerTy() ||
+      element->isIntegerTy(64))
+    return;
+  llvm::IRBuilder<> b(&store);
+  llvm::Type *word = b.getInt64Ty();
+  auto *identity = llvm::InlineAsm::get(
+      llvm::FunctionType::get(word, word, /*isVarArg=*/false), "", "=r,0",
+      /*hasSideEffects=*/false);
+  llvm::Value *bits = b.CreateBitCast(mask, b.getIntNTy(lanes));
+  llvm::Value *zero = b.CreateZExtOrTrunc(b.CreateCall(identity, b.getInt64(0)),
+                                          bits->getType());
+  store.setArgOperand(2,
+                      b.CreateBitCast(b.CreateOr(bits, zero), mask->getType()));
+}
+
 void cleanUp(llvm::Module &module, llvm::TargetMachine &machine) {
   runPasses(module, machine,
             "function(sroa,early-cse<memssa>,lower-expect,"
             "instcombine<no-verify-fixpoint>,simplifycfg,"
             "loop-mssa(loop-rotate,licm),gvn,"
             "instcombine<no-verify-fixpoint>,simplifycfg,adce)");
+  if (!machine.getTargetTriple().isX86() ||
+      !machine.getMCSubtargetInfo()->checkFeatures("+avx512f"))
+    return;
+  for (llvm::Function &function : module)
+    if (function.getIntrinsicID() == llvm::Intrinsic::masked_store)
+      for (llvm::User *store : function.users())
+        hideStoreMask(*llvm::cast<llvm::IntrinsicInst>(store));
 }
 
 std::string emitFile(llvm::Module &module, llvm::TargetMachine &machine,

@@ -127,6 +127,12 @@ private:
     return reinterpret_cast<Stub *>(image.memory.get())[symbol];
   }
 
+  char *locate(const Elf64_Sym &symbol) const {
+    check(symbol.st_value <= sections[symbol.st_shndx].sh_size,
+          "a symbol is outside its section");
+    return addresses[symbol.st_shndx] + symbol.st_value;
+  }
+
   void resolve() {
     for (size_t i = 1; i < symbols.size(); ++i) {
       const Elf64_Sym &symbol = symbols[i];
@@ -137,7 +143,7 @@ private:
       if (symbol.st_shndx == SHN_UNDEF)
         address = findImport(name);
       else if (symbol.st_shndx < addresses.size() && addresses[symbol.st_shndx])
-        address = addresses[symbol.st_shndx] + symbol.st_value;
+        address = locate(symbol);
       getStub(i) = Stub(address);
       if (symbol.st_shndx != SHN_UNDEF &&
           ELF64_ST_BIND(symbol.st_info) != STB_LOCAL)

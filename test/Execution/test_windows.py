@@ -249,3 +249,22 @@ def test_outputs_too_large_for_the_caches(columns):
     assert_same(
         run(program, x, np.ones_like(x), grid=rows - 1)[1], np.vstack([2 * x[:-1], [[1] * columns]])
     )
+
+
+@pytest.mark.parametrize(
+    ("source", "name"), [("i64", "i32"), ("i32", "i16"), ("i32", "i8"), ("f32", "bf16")]
+)
+@pytest.mark.parametrize("width", [4, 16, 32])
+def test_a_narrowed_row_of_which_one_element_is_inside(source, name, width):
+    op = "truncf" if name == "bf16" else "trunci"
+    program = f"""tile.kernel @main(%x: memref<{width}x{source}>, %y: memref<40x{name}>) {{
+        %c0 = arith.constant 0 : index
+        %left = arith.constant {1 - width} : index
+        %wide = tile.load %x[%c0] : memref<{width}x{source}> -> tensor<{width}x{source}>
+        %row = arith.{op} %wide : tensor<{width}x{source}> to tensor<{width}x{name}>
+        tile.store %row, %y[%left] : tensor<{width}x{name}>, memref<40x{name}>
+        tile.atomic_add %row, %y[%left] : tensor<{width}x{name}>, memref<40x{name}>
+        tile.return }}"""
+    x, y = random((width,), source), random((40,), name)
+    last = x[-1:].astype(y.dtype)
+    assert_same(run(program, x, y, grid=1)[1], np.concatenate([last + last, y[1:]]))
