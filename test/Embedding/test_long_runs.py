@@ -28,16 +28,16 @@ def measure_growth(step, count):
 
 @pytest.mark.parametrize(("target", "count"), [("cpu", 1_000_000), ("cuda-emulator", 10_000)])
 def test_many_launches_of_which_some_fail(target, count):
-    module = tile_dialect.compile(PROGRAM, target)
+    module = tile_dialect.compile(PROGRAM, target, gradients=True)
     x = np.linspace(0, 1, 8, dtype=np.float32)
-    arrays = [a.copy() if target == "cpu" else module.upload(a) for a in (x, x, x * 0 + 1, x)]
+    arrays = [a.copy() if target == "cpu" else module.upload(a) for a in (x, x, x * 0 + 1, x, x)]
 
     def step(i):
         if i % 10 == 0:
             with pytest.raises(tile_dialect.Error, match="too many"):
                 module.main(arrays[0], 8, arrays[1])
         assert module.main(arrays[0], 2, arrays[1]) == 1
-        module.main_backward(arrays[0], 2, arrays[1], arrays[2], 0.0, arrays[3], arrays[1])
+        module.main_backward(arrays[0], 2, arrays[1], arrays[2], 0.0, *arrays[3:])
 
     assert measure_growth(step, count) < 1 << 20
     gradient = arrays[3] if target == "cpu" else arrays[3].download(np.empty_like(x))
@@ -50,7 +50,7 @@ def test_a_thousand_modules_come_and_go():
     def step(i):
         text = f"// {i}\n" + example("vector_add")
         target = "cuda-emulator" if i % 10 == 0 else "cpu"
-        module = tile_dialect.compile(text, target, cache=False, gradients=False)
+        module = tile_dialect.compile(text, target, cache=False)
         if target == "cpu":
             module.main(x, x, y := np.empty_like(x))
             assert y[2] == 2
