@@ -4,6 +4,7 @@
 
 using namespace tilerun;
 
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer names it.
 extern "C" int LLVMFuzzerTestOneInput(const char *bytes, size_t size) {
   llvm::StringRef text(bytes, size);
   // A path would read some file of this machine.

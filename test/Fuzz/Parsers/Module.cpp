@@ -14,6 +14,7 @@ static void repairHash(std::string &module) {
   std::memcpy(&module[end], &hash, sizeof hash);
 }
 
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer names it.
 extern "C" int LLVMFuzzerTestOneInput(const char *bytes, size_t size) {
   std::string contents(bytes, size);
   if (tilert::looksLikeModule(contents))

@@ -11,6 +11,7 @@ static std::string write(const Data &data) {
   return bytes;
 }
 
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer names it.
 extern "C" int LLVMFuzzerTestOneInput(const char *bytes, size_t size) {
   for (ElementType wanted : {ElementType::F32, ElementType::BF16})
     if (auto data = llvm::expectedToOptional(parseNpy({bytes, size}, wanted))) {

@@ -17,6 +17,7 @@ static std::unique_ptr<MLIRContext> makeContext() {
   return context;
 }
 
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer names it.
 extern "C" int LLVMFuzzerTestOneInput(const char *bytes, size_t size) {
   // A context is slow to make, and keeps every type and attribute it has seen.
   static std::unique_ptr<MLIRContext> context;
