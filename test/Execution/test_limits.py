@@ -184,6 +184,7 @@ def test_a_compilation_that_runs_out_of_memory():
     assert "out of memory" in refusal(chain_calls(50, 2), *ARGUMENTS, mebibytes=400)
 
 
+@pytest.mark.cpu_only("only a CPU's kernels are cut")
 def test_a_kernel_long_enough_to_be_cut_into_functions():
     steps = [
         f"""%s{i} = math.sin %t{i} : tensor<40xf64>
