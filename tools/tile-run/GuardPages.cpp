@@ -1,5 +1,7 @@
 #include "GuardPages.h"
 
+#include "llvm/Support/MathExtras.h"
+
 #include <sys/mman.h>
 #include <unistd.h>
 
