@@ -207,3 +207,16 @@ def test_a_kernel_long_enough_to_be_cut_into_functions():
 
     check(program, reference, np.float64([0.5, -0.25]), 300, grid=1)
     assert "stopped at 150" in failure(program, np.ones(2), 150, options=["--grid=1"])
+
+
+def test_lane_vectors():
+    body = """%y = arith.negf %x : f32
+        %t = tile.broadcast %x : f32 -> tensor<1025x2xf32>
+        tile.simt 2 %lane (%v = %t) : (tensor<1025x2xf32>) -> () { tile.yield }"""
+    assert "limit of 1024 elements" in refusal(kernel(body), *ARGUMENTS)
+
+
+def test_printed_values():
+    values, types = (", ".join([word] * 13) for word in ("%x", "f32"))
+    body = f'%y = arith.negf %x : f32\ntile.print "x" {values} : {types}'
+    assert "limit of 12 values" in refusal(kernel(body), *ARGUMENTS)
