@@ -4,6 +4,7 @@ tile_library(TileCodegen
   CoreOps.cpp
   Emitter.cpp
   FFTPlan.cpp
+  Flatten.cpp
   LowerAsserts.cpp
   LowerHost.cpp
   Machine.cpp

@@ -76,7 +76,7 @@ struct LowerAssertsPass : impl::TileLowerAssertsBase<LowerAssertsPass> {
       if (!isa<func::FuncOp, gpu::GPUFuncOp>(op->getParentOp())) {
         op.emitOpError("is still nested in '")
             << op->getParentOp()->getName()
-            << "'; lower kernels and run convert-scf-to-cf first";
+            << "'; lower kernels and run tile-flatten first";
         return signalPassFailure();
       }
       lower(op, cast<FunctionOpInterface>(op->getParentOp()));

@@ -36,6 +36,7 @@ static void settle(Block &block, MemoryBarrier &barrier) {
   barrier.released = barrier.arrived;
   barrier.arrivals = 0;
   barrier.parity ^= 1;
+  barrier.isAwaited = false;
 }
 
 static void decodeWait(Decoder &d) {
@@ -56,7 +57,8 @@ static void decodeWait(Decoder &d) {
   };
   d.instruction.run = [=](Warp &warp, Mask lanes) {
     warp.forEach(lanes, [&](int lane) {
-      const MemoryBarrier &barrier = find(warp, address);
+      MemoryBarrier &barrier = find(warp, address);
+      barrier.isAwaited = true;
       warp.block.shared.witness(barrier.signal, barrier.released,
                                 warp.getMoment());
       warp[target][lane] = 1;
@@ -98,6 +100,8 @@ static void decodeMemoryBarrier(Decoder &d) {
           settle(warp.block, barrier);
         if (barrier.arrivals++ == barrier.count || value >> 20 != 0)
           fail("this mbarrier gets too many arrivals or bytes for one phase");
+        if (!barrier.isAwaited)
+          fail("no thread has waited for this mbarrier's last phase");
         barrier.missingBytes += value;
         barrier.arrived[warp.firstThread / kWarpSize] = ++warp.arrivals;
         return;

@@ -4,6 +4,7 @@
 #include "Decoder.h"
 
 #include <algorithm>
+#include <bit>
 #include <cfenv>
 #include <cmath>
 
@@ -20,21 +21,27 @@ struct Format {
     d.takeOneOf({"approx", "full"});
   }
 
-  /// Computes one number in f32, or else in f64, which for half precision is
-  /// wide enough to round twice. The host's rounding mode does the directed
-  /// ones.
+  /// Computes one number in f32, or else in f64. The host's rounding mode does
+  /// the directed ones. For half precision it rounds to odd, which keeps what
+  /// the second rounding needs.
   Word apply(auto compute, auto... words) const {
     auto read = [&](Word word) {
       return flushes ? type.flush(type.decode(word)) : type.decode(word);
     };
     constexpr std::array kModes{FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD,
                                 FE_UPWARD};
-    if (rounding != Rounding::Nearest)
-      std::fesetround(kModes.at(static_cast<size_t>(rounding)));
+    bool isHalf = type.bits == 16;
+    int mode = isHalf ? FE_TOWARDZERO : kModes.at(static_cast<size_t>(rounding));
+    if (mode != FE_TONEAREST) {
+      std::fesetround(mode);
+      std::feclearexcept(FE_INEXACT);
+    }
     volatile double result = type.bits == 32
                                  ? compute(static_cast<float>(read(words))...)
                                  : compute(read(words)...);
-    if (rounding != Rounding::Nearest)
+    if (isHalf && std::fetestexcept(FE_INEXACT))
+      result = std::bit_cast<double>(std::bit_cast<Word>(double{result}) | 1);
+    if (mode != FE_TONEAREST)
       std::fesetround(FE_TONEAREST);
     double value = flushes ? type.flush(result) : result;
     if (saturates)

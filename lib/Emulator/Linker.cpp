@@ -143,6 +143,11 @@ Slot Linker::getRegister(const std::string &name) {
   return found->second;
 }
 
+bool Linker::isPredicate(const std::string &name) const {
+  const Variable *variable = name.empty() ? nullptr : find(name);
+  return variable && variable->space == "reg" && variable->bytes < 2;
+}
+
 uint64_t Linker::getAddress(const Variable &variable) {
   if (auto known = addresses.find(&variable); known != addresses.end())
     return known->second;

@@ -27,6 +27,7 @@ public:
 
   /// The rest is for the statement that is being decoded.
   Slot getRegister(const std::string &name);
+  bool isPredicate(const std::string &name) const;
   /// A register, or a constant that holds an address in its own space.
   Slot getValue(const std::string &name, uint64_t offset = 0);
   Slot getConstant(uint64_t bits);

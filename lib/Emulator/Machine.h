@@ -105,6 +105,8 @@ struct MemoryBarrier {
   std::vector<BulkCopy> copies;
   /// That of the last phase to end.
   uint32_t signal = 0;
+  /// Whether a wait has seen that phase end, as one must before the next.
+  bool isAwaited = true;
   /// What the warps that have arrived had done, in this phase and in the last.
   Clock arrived{};
   Clock released{};

@@ -196,15 +196,18 @@ static void decodeCopyStart(Decoder &d) {
   auto bytes = static_cast<uint32_t>(d.takeOperand().bits);
   if (bytes != 4 && bytes != 8 && bytes != 16)
     d.reject();
+  // A predicate in place of the size says to read nothing.
+  bool isFlag = d.hasOperand() && d.linker.isPredicate(d.peekOperand().name);
   Slot present =
       d.hasOperand() ? d.takeSource(kU32) : d.linker.getConstant(bytes);
   d.instruction.run = [=](Warp &warp, Mask lanes) {
     Request reads(warp, bytes);
     Request writes(warp, bytes);
     warp.forEach(lanes, [&](int lane) {
+      auto given = static_cast<uint32_t>(warp[present][lane]);
       AsyncCopy copy{source.get(warp),
                      static_cast<uint32_t>(target.get(warp)),
-                     static_cast<uint32_t>(warp[present][lane]),
+                     isFlag ? bytes * (~given & 1) : given,
                      bytes,
                      {}};
       if (copy.sourceBytes > bytes)

@@ -33,6 +33,9 @@ TensorMap encodeTensorMap(int type, uint32_t rank, uint64_t address,
     map.strides[axis] = strides[axis - 1];
     if (map.strides[axis] % 16 != 0 || map.strides[axis] >> 40 != 0)
       fail("a stride of ", map.strides[axis], " bytes is not allowed");
+    if (sizes[axis] == 1 &&
+        map.strides[axis] < sizes[axis - 1] * map.strides[axis - 1])
+      fail("the stride of axis ", axis, " does not span the axis before it");
   }
   // Shorter rows than the swizzle's are allowed on a GPU, but not known here.
   uint32_t rowBytes = box[0] * map.elementBytes;

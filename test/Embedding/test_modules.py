@@ -1,6 +1,7 @@
 """Saved modules: their entry points, their refusals, and old ones."""
 
 import os
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -71,14 +72,33 @@ def test_any_damage_is_refused():
         tile_dialect.load("none.tile")
 
 
-def test_a_module_with_no_sections_and_the_right_hash():
+def drop_the_sections(data):
+    data[60:62] = b"\0\0"
+
+
+def move_the_last_symbol(data):
+    headers, count = struct.unpack_from("<Q12xH", data, 40)
+    for header in range(headers, headers + 64 * count, 64):
+        kind, offset, size = struct.unpack_from("<4xI16xQQ", data, header)
+        if kind == 2:  # SHT_SYMTAB
+            symbols = range(offset, offset + size, 24)
+            defined = [s for s in symbols if 0 < struct.unpack_from("<H", data, s + 6)[0] < count]
+            struct.pack_into("<Q", data, defined[-1] + 8, 1 << 40)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [(drop_the_sections, "it has no code"), (move_the_last_symbol, "outside its section")],
+)
+def test_a_damaged_module_with_the_right_hash(damage, message):
     data = bytearray(emit(ROOT / "examples/vector_add.mlir", "--no-gradients").read_bytes())
-    data[60:62], fnv = b"\0\0", 0xCBF29CE484222325
+    damage(data)
+    fnv = 0xCBF29CE484222325
     for byte in data[:-24]:
         fnv = (fnv ^ byte) * 0x100000001B3 % 2**64
     data[-24:-16] = fnv.to_bytes(8, "little")
     Path("bad.tile").write_bytes(data)
-    with pytest.raises(tile_dialect.ModuleError, match="it has no code"):
+    with pytest.raises(tile_dialect.ModuleError, match=message):
         tile_dialect.load("bad.tile")
 
 

@@ -99,6 +99,15 @@ def test_an_early_read_of_an_asynchronous_copy(gpu, late):
         gpu.run(pipeline("cp.async.wait_group 1;"), X, ZEROS)
 
 
+def test_a_predicate_leaves_out_the_source_of_a_copy(gpu):
+    body = """setp.lt.u32 %p0, %t, 16;
+              cp.async.ca.shared.global [%st], [%xt], 4, %p0;
+              cp.async.wait_all;
+              ld.shared.b32 %r0, [%st];
+              st.global.b32 [%yt], %r0;"""
+    assert (gpu.run(kernel(body), X, ZEROS + 9, threads=[64])[1] == np.where(X < 16, 0, X)).all()
+
+
 def test_a_wait_is_no_barrier(gpu):
     body = """cp.async.ca.shared.global [%st], [%xt], 4;
               bar.sync 0;
@@ -181,6 +190,11 @@ def test_threads_that_wait_in_different_places(gpu, one, other, message):
         gpu.run(kernel(body), X, ZEROS)
 
 
+def test_a_lane_must_be_in_its_own_mask(gpu):
+    with pytest.raises(DriverError, match="not in its own mask"):
+        gpu.run(kernel("shfl.sync.bfly.b32 %r0, %t, 1, 31, 0xFFFF;"), X, ZEROS)
+
+
 def test_lanes_that_diverge_meet_again_at_a_shuffle(gpu):
     body = """mov.b32 %r0, 0;
               setp.eq.u32 %p0, %t, 0;
@@ -240,6 +254,8 @@ def test_fresh_memory_is_poisoned(gpu):
         ("nanosleep.u32 5;", "line 19: unknown instruction nanosleep.u32"),
         ("add.sat.s32 %r0, %t, %t;", "unknown instruction add.sat.s32"),
         ("bar.sync 1, 64, 2;", "unknown instruction bar.sync with 3 operands"),
+        ("bar.sync %t;", "unknown instruction bar.sync with 1 operands"),
+        ("setp.lt.ftz.f64 %p0, %d0, %d1;", "unknown instruction setp.lt.ftz.f64"),
         ("add.s32 %r16, %t, %t;", "'%r16' is not a register"),
         ("mov.u32 %r0, %clock;", "'%clock' is not a register"),
         ("bra NOWHERE;", "there is no label"),
@@ -281,7 +297,7 @@ def test_launch_limits(gpu, launch, message):
         gpu.run(kernel(""), X, ZEROS, **launch)
 
 
-@pytest.mark.parametrize(("architecture", "kibibytes"), [(80, 163), (90, 227)])
+@pytest.mark.parametrize(("architecture", "kibibytes"), [(80, 163), (86, 99), (90, 227)])
 def test_the_limit_on_shared_memory(gpu, architecture, kibibytes):
     gpu.configure(architecture)
     request = "cuFuncSetAttribute", gpu.load(kernel(""), "main"), MAX_DYNAMIC_SHARED_SIZE_BYTES
@@ -328,3 +344,14 @@ def test_counters_of_traffic_and_of_loops(gpu):
     counters = gpu.take_counters()
     names = "sectors", "narrow", "distinct", "conflicts", "loop"
     assert [counters[name] for name in names] == [16, 16, 8, 3, 2]
+
+
+def test_a_capture_keeps_to_its_own_memory_and_events(gpu):
+    stream, event = gpu.get("cuStreamCreate", 1), gpu.get("cuEventCreate", 0)
+    memory = gpu.upload(X)
+    gpu.call("cuEventRecord", event, stream)
+    gpu.call("cuStreamBeginCapture", stream, 2)
+    with pytest.raises(DriverError, match="free only what a graph has allocated"):
+        gpu.call("cuMemFreeAsync", memory, stream)
+    with pytest.raises(DriverError, match="cannot wait for work outside it"):
+        gpu.call("cuStreamWaitEvent", stream, event, 0)

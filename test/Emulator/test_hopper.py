@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from driver import DriverError
+from driver import DriverError, kernel
 
 ROWS = np.arange(4 * 32, dtype=np.int32).reshape(4, 32)
 WAIT = """{{ .reg .pred done; again:
@@ -100,6 +100,7 @@ def test_faults_are_caught(gpu, old, new, message):
     [
         (ROWS[:, :31].copy(), (1, 4), 0, "a stride of 124 bytes"),
         (ROWS, (257, 4), 0, "bad size, box or step"),
+        (np.lib.stride_tricks.as_strided(ROWS, (1, 32), (16, 4)), (1, 4), 0, "does not span"),
         (ROWS, (1, 3), 0, "rows of 12 bytes"),
         (ROWS, (1, 32), 2, "rows of 128 bytes"),
     ],
@@ -108,3 +109,12 @@ def test_tensor_maps_that_the_driver_refuses(gpu, array, box, swizzle, message):
     gpu.configure(90)
     with pytest.raises(DriverError, match=message):
         gpu.map_tensor(array, box, swizzle)
+
+
+def test_each_phase_must_be_waited_for(gpu):
+    gpu.configure(90)
+    arrive = "mbarrier.arrive.shared.b64 _, [%s];"
+    start = f".reg .b32 %parity; mov.u32 %parity, 0; mbarrier.init.shared.b64 [%s], 1; {arrive}"
+    gpu.run(kernel(start + WAIT.format("%s") + arrive), ROWS, ROWS, threads=[1])
+    with pytest.raises(DriverError, match="no thread has waited"):
+        gpu.run(kernel(start + arrive), ROWS, ROWS, threads=[1])

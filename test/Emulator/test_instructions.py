@@ -124,3 +124,15 @@ def test_copysign_changes_only_the_sign_even_of_nan(gpu):
     a, b = random_words(0), random_words(1) | 0x7F800000
     found = apply(gpu, "copysign.f32 %r8, %r0, %r1;", a, b)
     np.testing.assert_array_equal(found, a & 0x80000000 | b & 0x7FFFFFFF)
+
+
+def test_a_half_fma_rounds_once(gpu):
+    """The product is halfway between two numbers, and an addend far below it breaks the tie."""
+    a, b, c = (np.full(512, x, HALVES["bf16"]) for x in (1.5, 1 + 2**-7, -(2.0**-100)))
+    found = apply(gpu, "fma.rn.bf16x2 %r8, %r0, %r1, %r2;", *(x.view(np.uint32) for x in (a, b, c)))
+    assert (found.view(a.dtype) == 1.5 + 2**-7).all()
+
+
+def test_tf32_only_drops_the_low_bits_of_a_nan(gpu):
+    nans = np.tile(np.array([0x7F800001, 0x7FC00001], np.uint32), 128)
+    assert (apply(gpu, "cvt.rna.tf32.f32 %r8, %r0;", nans) == nans - 1).all()

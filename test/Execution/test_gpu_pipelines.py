@@ -322,3 +322,7 @@ def test_tuning_changes_no_result_and_stays_in_the_cache(tmp_path, monkeypatch):
 )
 def test_options_that_do_not_fit(options, message):
     assert message in failure("func.func @main() { return }", options=options)
+
+
+def test_tma_serves_a_matrix_of_one_row():
+    multiply("sm_90a", (1, 72, 200), (64, 64, 64), "f16", tma=True)

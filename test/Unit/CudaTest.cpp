@@ -2,6 +2,7 @@
 // on a GPU. The emulator runs nothing before it must, so a missing wait shows.
 
 #include "TileDialect/Runtime/Cuda.h"
+#include "../../lib/Runtime/Cuda/Driver.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -243,6 +244,46 @@ TEST_F(Cuda, ANewStreamDoesNotInheritAFailure) {
   next->endCapture().replay();
   next->synchronize();
   EXPECT_EQ(get(counter), 9);
+}
+
+TEST_F(Cuda, AThreadWithNoContextIsLeftWithNone) {
+  const Driver &driver = device->use();
+  driver.setContext(nullptr);
+  {
+    ContextScope scope(*device);
+    device->use();
+  }
+  void *context = this;
+  driver.getContext(&context);
+  EXPECT_EQ(context, nullptr);
+}
+
+TEST_F(Cuda, ThePerThreadStreamIsRefused) {
+  EXPECT_THAT([&] { Stream::borrow(device, std::bit_cast<void *>(2UL)); },
+              ThrowsMessage<Error>(HasSubstr("per-thread stream")));
+}
+
+TEST_F(Cuda, OlderMemoryCanBeFreedDuringACapture) {
+  Array counter = makeCounter();
+  std::shared_ptr<std::byte> older = stream->allocate(64);
+  std::shared_ptr<std::byte> kept;
+  Graph graph = capture([&] {
+    older.reset();
+    kept = stream->allocate(64);
+    launch(*stream, Bump, 3, counter);
+  });
+  graph.replay();
+  graph.replay();
+  EXPECT_EQ(get(counter), 6);
+}
+
+TEST_F(Cuda, PageableMemoryIsFreeToChangeAfterAnUpload) {
+  Array counter = makeCounter();
+  Array host = makeHostArray(ElementType::I32, {});
+  std::memset(host.data, 0, 4);
+  stream->upload(counter, host);
+  std::memset(host.data, 1, 4);
+  EXPECT_EQ(get(counter), 0);
 }
 
 TEST_F(Cuda, ErrorsNameTheirCause) {

@@ -20,13 +20,24 @@ def TileLowerHost : Pass<"tile-lower-host", "ModuleOp"> {
   ];
 }
 
+def TileFlatten : Pass<"tile-flatten", "ModuleOp"> {
+  let summary = "Lowers views of arrays to arithmetic, and regions to branches";
+  let description = [{
+    Does the work of `expand-strided-metadata`, `lower-affine` and
+    `convert-scf-to-cf`, with their patterns. It visits only the ops that they
+    change, from last to first, so its time is linear in a function's length.
+  }];
+  let dependentDialects = ["affine::AffineDialect", "arith::ArithDialect",
+                           "cf::ControlFlowDialect"];
+}
+
 def TileLowerAsserts : Pass<"tile-lower-asserts", "ModuleOp"> {
   let summary = "Turns failed assertions into error returns";
   let description = [{
     A failed `cf.assert` hands its message and source location to the runtime
     and returns from the function, in place of aborting the process. Callers
     then return too. On a GPU the thread writes the message's address to the
-    launch's status, and ends. It runs after `convert-scf-to-cf`.
+    launch's status, and ends. It runs after `tile-flatten`.
   }];
   let dependentDialects = ["arith::ArithDialect", "cf::ControlFlowDialect",
                            "LLVM::LLVMDialect", "ub::UBDialect"];
