@@ -1,8 +1,9 @@
 """What a workload says about each of its rows."""
 
+import enum
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,24 @@ Array = NDArray[Any]
 Step = Callable[[], Any]
 # Takes the arrays that `make_arrays` gives, and does all that need not be timed.
 Peer = Callable[..., Step]
+
+
+class Group(enum.Enum):
+    """The tables of the benchmark."""
+
+    CORE = "core"
+    WIDENED = "widened"
+    LAYERS = "layers"
+    OPS = "ops"
+
+
+class Layout(enum.Enum):
+    """The value is the stride of the axis that steps least."""
+
+    # The last two axes are exchanged in memory.
+    TRANSPOSED = 1
+    # Every second element of a row.
+    STRIDED = 2
 
 
 @dataclass(frozen=True)
@@ -34,6 +53,10 @@ class Case:
     # Given for rows that arithmetic limits. Memory traffic limits the others.
     flops: int | None = None
     entry: str = "main"
+    group: Group = Group.CORE
+    # By the number of an input: what replaces its normal deviates, and how it lies in memory.
+    adapt: Mapping[int, Callable[[Array], Array]] = field(default_factory=dict)
+    layouts: Mapping[int, Layout] = field(default_factory=dict)
     # Whether a cotangent follows the output, and the gradients of the inputs follow the result.
     gradients: bool = False
     # Whether the row is about the time to compile, and not the time to run.
@@ -68,14 +91,27 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
+def allocate(shape: tuple[int, ...], dtype: DTypeLike, layout: Layout | None) -> Array:
+    if layout is Layout.TRANSPOSED:
+        return aligned_zeros((*shape[:-2], shape[-1], shape[-2]), dtype).swapaxes(-1, -2)
+    if layout is Layout.STRIDED:
+        return aligned_zeros((*shape[:-1], 2 * shape[-1]), dtype)[..., ::2]
+    return aligned_zeros(shape, dtype)
+
+
 def make_arrays(case: Case) -> list[Array]:
     """The inputs, the output and any cotangent: normal deviates, the same in each process."""
     if case.arguments:
         return case.arguments()
     generator = np.random.default_rng(0)
-    shapes = (*case.inputs, *[case.output] * (1 + case.gradients))
-    arrays = [aligned_zeros(shape, case.dtype) for shape in shapes]
-    for array in arrays:
-        parts = array.view(array.real.dtype)
-        generator.standard_normal(out=parts, dtype=parts.dtype)
+    arrays = []
+    for i, shape in enumerate((*case.inputs, *[case.output] * (1 + case.gradients))):
+        array = allocate(shape, case.dtype, case.layouts.get(i))
+        for part in (array.real, array.imag) if np.iscomplexobj(array) else (array,):
+            part[...] = generator.standard_normal(shape, np.result_type(part, np.float32))
+        arrays.append(case.adapt[i](array) if i in case.adapt else array)
     return arrays
+
+
+def is_float(array: Array) -> bool:
+    return array.dtype.kind not in "iub"

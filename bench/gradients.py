@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from bench.case import Array, Case, Peer, Step
-from bench.peers import jax_peer, make_warp_views, start_warp
+from bench.case import Array, Case, Group, Peer, Step
+from bench.peers import jax_peer, make_warp_views, start_warp, to_torch
 
 # Takes a library's module and the inputs, and returns the output.
 Function = Callable[..., Any]
@@ -17,8 +17,8 @@ def in_torch(function: Function, compiles: bool) -> Peer:
     def prepare(*arrays: Array) -> Step:
         import torch
 
-        *inputs, _, cotangent = (torch.from_numpy(array) for array in arrays)
-        inputs = [x.requires_grad_() for x in inputs]
+        *inputs, _, cotangent = map(to_torch, arrays)
+        active = [x.requires_grad_() for x in inputs if x.is_floating_point()]
         torch.compiler.reset()
 
         def forward(*values: Any) -> Any:
@@ -28,7 +28,7 @@ def in_torch(function: Function, compiles: bool) -> Peer:
 
         def step() -> Any:
             output = run(*inputs)
-            return output.detach(), *torch.autograd.grad(output, inputs, cotangent)
+            return output.detach(), *torch.autograd.grad(output, active, cotangent)
 
         return step
 
@@ -38,7 +38,7 @@ def in_torch(function: Function, compiles: bool) -> Peer:
 def in_jax(function: Function) -> Peer:
     def both(jax: Any, *values: Any) -> Any:
         output, pull_back = jax.vjp(lambda *inputs: function(jax, *inputs), *values[:-1])
-        return output, *pull_back(values[-1])
+        return output, *(g for g in pull_back(values[-1]) if g.dtype != jax.dtypes.float0)
 
     return lambda *arrays: jax_peer(both)(*arrays[:-2], arrays[-1], arrays[-2])
 
@@ -72,6 +72,8 @@ def with_gradients(
     warp: Peer | None = None,
     flops: int | None = None,
 ) -> Case:
+    """`goal` is for a core row."""
+
     def reference(*arrays: Array) -> Any:
         *inputs, cotangent = arrays
         return in_torch(torch_function, False)(*inputs, np.empty(0), cotangent)()
@@ -83,8 +85,8 @@ def with_gradients(
         case,
         name=f"{case.name}, gradients",
         reference=reference,
-        peers=peers | ({"Warp": warp} if warp else {}),
-        goal=goal,
+        peers=peers | ({"Warp": warp} if warp and "Warp" in case.peers else {}),
+        goal=goal if case.group is Group.CORE else case.goal,
         flops=flops,
         gradients=True,
     )

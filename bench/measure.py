@@ -1,6 +1,7 @@
 """Checks and times one implementation of one row."""
 
 import ctypes
+import functools
 import importlib
 import json
 import multiprocessing
@@ -16,10 +17,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from bench import native
-from bench.case import ROOT, Array, Case, Step, aligned_zeros, make_arrays
+from bench.case import ROOT, Array, Case, Step, aligned_zeros, is_float, make_arrays
 
 LIMIT = "limit"
 
@@ -36,6 +38,7 @@ class Row:
         return list_cases(self.workload, self.scale)[self.index]
 
 
+@functools.cache
 def list_cases(workload: str, scale: int) -> list[Case]:
     return list(importlib.import_module(f"bench.workloads.{workload}").cases(scale))
 
@@ -44,12 +47,20 @@ def as_tuple(results: Any) -> tuple[Any, ...]:
     return results if isinstance(results, tuple) else (results,)
 
 
+def widen(result: Any) -> Array:
+    """Any library's array, in double precision if it holds floats."""
+    if str(getattr(result, "dtype", "")) == "torch.bfloat16":
+        result = result.float()
+    array = np.asarray(result)
+    return array.astype(np.result_type(array, np.float64) if is_float(array) else array.dtype)
+
+
 def check(who: str, results: Any, case: Case, folder: Path, epsilons: int) -> None:
     references = np.load(folder / "expected.npz").values()
-    precision = np.finfo(case.dtype)
-    # Only the weights and their gradients are in half precision, so they are rounded once.
-    allowed = float(precision.eps) * (epsilons if precision.bits > 16 else 1)
-    for result, expected in zip(map(np.asarray, as_tuple(results)), references, strict=True):
+    precision = ml_dtypes.finfo(case.dtype)
+    # Sums are not in half precision, so such a result is rounded only a few times.
+    allowed = float(precision.eps) * (epsilons if precision.bits > 16 else min(epsilons / 50, 8))
+    for result, expected in zip(map(widen, as_tuple(results)), references, strict=True):
         result, expected = case.summarise(result), case.summarise(expected)
         error = np.linalg.norm(result - expected) / np.linalg.norm(expected)
         if result.shape != expected.shape or not error < allowed:
@@ -57,8 +68,8 @@ def check(who: str, results: Any, case: Case, folder: Path, epsilons: int) -> No
 
 
 def median_ms(step: Step) -> float:
-    """The same method as `tile-run --bench`."""
-    for seconds, least in ((0.1, 1), (0.4, 5)):
+    """As `tile-run --bench` does it, in half the time."""
+    for seconds, least in ((0.05, 1), (0.2, 3)):
         times: list[float] = []
         end = time.perf_counter() + seconds
         while len(times) < least or time.perf_counter() < end:
@@ -74,10 +85,7 @@ class Ours:
     def __init__(self, case: Case, folder: Path, cores: list[int]) -> None:
         """Also leaves the reference in `folder`, for the peers."""
         arrays = make_arrays(case)
-        wide = [
-            x.copy() if x.dtype.kind in "ib" else x.astype(np.result_type(x, np.float64))
-            for x in arrays
-        ]
+        wide = [widen(x) for x in arrays]
         if not case.arguments:
             del wide[len(case.inputs)]
         np.savez(folder / "expected.npz", *map(np.asarray, as_tuple(case.reference(*wide))))
@@ -91,12 +99,17 @@ class Ours:
             np.save(folder / f"{i}.npy", array)
             given = f"--arg={folder}/{i}.npy"
             self.command.append(given if i < count else f"--cotangent={i - 1}={folder}/{i}.npy")
-        wanted = range(len(case.inputs) * case.gradients)
+        wanted = [i for i in range(len(case.inputs) * case.gradients) if is_float(arrays[i])]
         saves = [f"--save={i}={folder}/after{i}.npy" for i in range(count)]
         saves += [f"--save-grad={i}={folder}/gradient{i}.npy" for i in wanted]
         subprocess.run([*self.command, *saves], check=True)
-        results = case.results([np.load(folder / f"after{i}.npy") for i in range(count)])
-        results += tuple(np.load(folder / f"gradient{i}.npy") for i in wanted)
+
+        def load(kind: str, i: int) -> Array:
+            saved: Array = np.load(folder / f"{kind}{i}.npy")
+            return saved.view(arrays[i].dtype)
+
+        results = case.results([load("after", i) for i in range(count)])
+        results += tuple(load("gradient", i) for i in wanted)
         check("tile", results, case, folder, epsilons=50)
         self.measure = "compile_ms" if case.times_compile else "median_ms"
         self.compile_ms = self.peak_mib = 0.0
@@ -125,12 +138,15 @@ def _set_up(cores: list[int]) -> None:
 
 def _grow_heap(step: Step) -> None:
     """Runs until the page faults stop. Fragmentation can make the heap grow for many steps."""
-    end = time.perf_counter() + 10
+    start = last_fault = time.perf_counter()
     quiet = 0
-    while quiet < 30 and time.perf_counter() < end:
+    while quiet < 30 and time.perf_counter() < min(start + 3, last_fault + 0.3):
         before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
         step()
-        quiet = quiet + 1 if resource.getrusage(resource.RUSAGE_SELF).ru_minflt == before else 0
+        quiet += 1
+        # Python's own allocator faults now and then.
+        if resource.getrusage(resource.RUSAGE_SELF).ru_minflt > before + 8:
+            quiet, last_fault = 0, time.perf_counter()
 
 
 def _in_turn(steps: list[Step]) -> Step:
@@ -206,7 +222,8 @@ class Peers:
 
     def time(self, name: str) -> float:
         milliseconds = self.processes[name].submit(_time).result()
-        time.sleep(0.2)  # OpenMP's and OpenBLAS's threads spin for a while before they sleep.
+        # OpenMP's and OpenBLAS's threads spin for a while before they sleep.
+        time.sleep(0.15 if len(self.cores) > 1 else 0)
         return milliseconds
 
     def close(self) -> None:

@@ -19,7 +19,6 @@ constexpr int kVectorBytes = 32;
 constexpr int kVectorBytes = 16;
 #endif
 using Vector = float __attribute__((vector_size(kVectorBytes)));
-using Complex = std::complex<double>;
 
 /// Writes around the cache, where the processor has a store for that.
 static void stream(Vector *to, Vector value) {
@@ -57,14 +56,38 @@ static float moveMemory(const Vector *const *in, Vector *out, int64_t count) {
   return total;
 }
 
-static void multiply(Complex *row, const Complex *factors, int64_t length) {
-  double scale = 1 / static_cast<double>(length);
-  for (int64_t i = 0; i < length; ++i)
-    row[i] *= factors[i] * scale;
+static void transform(void *plan, std::complex<double> *in,
+                      std::complex<double> *out) {
+  fftw_execute_dft(static_cast<fftw_plan>(plan),
+                   reinterpret_cast<fftw_complex *>(in),
+                   reinterpret_cast<fftw_complex *>(out));
 }
 
-static fftw_complex *raw(Complex *data) {
-  return reinterpret_cast<fftw_complex *>(data);
+static void transform(void *plan, std::complex<float> *in,
+                      std::complex<float> *out) {
+  fftwf_execute_dft(static_cast<fftwf_plan>(plan),
+                    reinterpret_cast<fftwf_complex *>(in),
+                    reinterpret_cast<fftwf_complex *>(out));
+}
+
+template <typename Real>
+static void filter(void *forward, void *backward, void *x, void *h, void *y,
+                   int64_t rows, int64_t length) {
+  using Complex = std::complex<Real>;
+  Real scale = 1 / static_cast<Real>(length);
+#pragma omp parallel
+  {
+    auto *spectrum =
+        static_cast<Complex *>(fftw_malloc(length * sizeof(Complex)));
+#pragma omp for schedule(static)
+    for (int64_t row = 0; row < rows; ++row) {
+      transform(forward, static_cast<Complex *>(x) + row * length, spectrum);
+      for (int64_t i = 0; i < length; ++i)
+        spectrum[i] *= static_cast<Complex *>(h)[i] * scale;
+      transform(backward, spectrum, static_cast<Complex *>(y) + row * length);
+    }
+    fftw_free(spectrum);
+  }
 }
 
 extern "C" {
@@ -125,18 +148,9 @@ void runPlan(void *plan, bool isDouble) {
 
 /// Filters one row at a time, so that it stays in the cache. The plans are for
 /// one row, out of place.
-void filterRows(fftw_plan forward, fftw_plan backward, Complex *x,
-                const Complex *h, Complex *y, int64_t rows, int64_t length) {
-#pragma omp parallel
-  {
-    auto *spectrum = reinterpret_cast<Complex *>(fftw_alloc_complex(length));
-#pragma omp for schedule(static)
-    for (int64_t row = 0; row < rows; ++row) {
-      fftw_execute_dft(forward, raw(x + row * length), raw(spectrum));
-      multiply(spectrum, h, length);
-      fftw_execute_dft(backward, raw(spectrum), raw(y + row * length));
-    }
-    fftw_free(spectrum);
-  }
+void filterRows(void *forward, void *backward, void *x, void *h, void *y,
+                int64_t rows, int64_t length, bool isDouble) {
+  (isDouble ? filter<double> : filter<float>)(forward, backward, x, h, y, rows,
+                                              length);
 }
 }

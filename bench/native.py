@@ -81,7 +81,7 @@ def fftw_filter(x: Array, h: Array, y: Array) -> Step:
     arguments = (*plans, *map(address, (x, h, y)), *map(ctypes.c_int64, (rows, length)))
 
     def step() -> Array:
-        library().filterRows(*arguments)
+        library().filterRows(*arguments, x.itemsize == 16)
         return y
 
     return step

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from bench.case import Array, Case, Peer, Step, aligned_zeros
+from bench.case import Array, Case, Group, Peer, Step, aligned_zeros
 from bench.peers import numpy_peer, torch_peer, warp_peer
 from bench.programs import by_rows
 
@@ -68,6 +68,7 @@ def operation(
     peers = {"NumPy": numpy_peer(numpy)} | ({"PyTorch": torch_peer(torch)} if torch else {})
     defaults: dict[str, Any] = {
         "goal": 1.0,
+        "group": Group.OPS,
         "reference": numpy,
         "has_limit": False,
         "dtype": np.float32,

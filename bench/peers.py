@@ -3,7 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
+import ml_dtypes
+import numpy as np
+
 from bench.case import Array, Peer, Step
+
+
+def to_torch(array: Array) -> Any:
+    import torch
+
+    if array.dtype == ml_dtypes.bfloat16:
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
 
 
 def numpy_peer(function: Callable[..., Any]) -> Peer:
@@ -17,7 +28,7 @@ def torch_peer(function: Callable[..., Any]) -> Peer:
     def prepare(*arrays: Array) -> Step:
         import torch
 
-        tensors = [torch.from_numpy(array) for array in arrays]
+        tensors = [to_torch(array) for array in arrays]
         return lambda: function(torch, *tensors)
 
     return prepare
@@ -31,10 +42,12 @@ def compiled_torch_peer(function: Callable[..., Any]) -> Peer:
         from torch._inductor.utils import run_and_get_code
 
         torch.compiler.reset()
-        tensors = [torch.from_numpy(array) for array in arrays[:-1]]
+        tensors = [to_torch(array) for array in arrays[:-1]]
         compiled = torch.compile(lambda *inputs: function(torch, *inputs), dynamic=False)
         _, sources = run_and_get_code(compiled, *tensors)
-        if not any("at::vec::" in source for source in sources):
+        # It may choose scalar code for short rows and for views.
+        is_plain = arrays[0].flags.c_contiguous and arrays[0].shape[-1] >= 100
+        if is_plain and not any("at::vec::" in source for source in sources):
             raise RuntimeError("torch.compile fell back to scalar code")
         return lambda: compiled(*tensors)
 
@@ -44,12 +57,25 @@ def compiled_torch_peer(function: Callable[..., Any]) -> Peer:
 def jax_peer(function: Callable[..., Any]) -> Peer:
     """`function` takes the jax module and the inputs."""
 
+    def split_view(array: Array) -> tuple[Array, Callable[[Any], Any]]:
+        """JAX has no strides, so it gets the memory under a view, and takes the view itself."""
+        if array.ndim == 0 or array.flags.c_contiguous:
+            return array, lambda x: x
+        if array.strides[-1] != 2 * array.itemsize:
+            return array.swapaxes(-1, -2), lambda x: x.swapaxes(-1, -2)
+        return np.repeat(array, 2, axis=-1), lambda x: x[..., ::2]
+
     def prepare(*arrays: Array) -> Step:
         import jax
 
         jax.config.update("jax_enable_x64", True)
-        inputs = [jax.device_put(array) for array in arrays[:-1]]
-        compiled = jax.jit(lambda *values: function(jax, *values)).lower(*inputs).compile()
+        stored, views = zip(*map(split_view, arrays[:-1]), strict=True)
+        inputs = [jax.device_put(array) for array in stored]
+
+        def apply(*values: Any) -> Any:
+            return function(jax, *(view(x) for view, x in zip(views, values, strict=True)))
+
+        compiled = jax.jit(apply).lower(*inputs).compile()
         return lambda: jax.block_until_ready(compiled(*inputs))
 
     return prepare

@@ -11,6 +11,7 @@ NAMES = (
     "row_sums",
     "attention",
     "mlp",
+    "layers",
     "indexed",
     "order",
     "algebra",

@@ -8,6 +8,7 @@ import numpy as np
 from bench import native
 from bench.case import Array, Case, example
 from bench.peers import jax_peer, numpy_peer, torch_peer, warp_peer
+from bench.variants import in_each_layout, widened
 
 
 def filter_rows(fft: Any, x: Any, h: Any) -> Any:
@@ -35,21 +36,31 @@ def make_kernel(wp: Any) -> Any:
     return kernel
 
 
+def make_case(rows: int, length: int = 512, part: str = "f64") -> Case:
+    peers = {
+        "NumPy": numpy_peer(lambda x, h, y: reference(x, h)),
+        "PyTorch": torch_peer(lambda torch, x, h, y: filter_rows(torch.fft, x, h)),
+        "JAX": jax_peer(lambda jax, x, h: filter_rows(jax.numpy.fft, x, h)),
+        "FFTW": native.fftw_filter,
+        "Warp": warp_peer(make_kernel, (rows,)),
+    }
+    scale = f"[{1 / length:.17e} : {part}, 0.0 : {part}]"
+    changes = {"512": str(length), "[0.001953125, 0.0]": scale, "f64": part}
+    return Case(
+        name=f"FFT filter {length} {part}, {rows} rows",
+        program=example("fft_filter", changes),
+        dtype=np.complex128 if part == "f64" else np.complex64,
+        inputs=((rows, length), (length,)),
+        output=(rows, length),
+        reference=reference,
+        peers=peers,
+        goal=2,
+    )
+
+
 def cases(scale: int) -> Iterator[Case]:
-    for rows in (1024 * scale, 16384 * scale):
-        yield Case(
-            name=f"FFT filter, {rows} rows",
-            program=example("fft_filter"),
-            dtype=np.complex128,
-            inputs=((rows, 512), (512,)),
-            output=(rows, 512),
-            reference=reference,
-            peers={
-                "NumPy": numpy_peer(lambda x, h, y: reference(x, h)),
-                "PyTorch": torch_peer(lambda torch, x, h, y: filter_rows(torch.fft, x, h)),
-                "JAX": jax_peer(lambda jax, x, h: filter_rows(jax.numpy.fft, x, h)),
-                "FFTW": native.fftw_filter,
-                "Warp": warp_peer(make_kernel, (rows,)),
-            },
-            goal=1.1,
-        )
+    yield make_case(1024 * scale)
+    yield make_case(16384 * scale)
+    for rows, length, part in ((3, 512, "f64"), (1009, 360, "f64"), (1024, 2048, "f32")):
+        yield widened(make_case(rows * scale, length, part))
+    yield from in_each_layout(make_case(1000 * scale))

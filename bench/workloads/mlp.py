@@ -9,6 +9,8 @@ from numpy.typing import DTypeLike
 
 from bench.case import Array, Case, Peer, Step, example
 from bench.network import apply_adam, get_loss, make_torch_step
+from bench.peers import to_torch
+from bench.variants import TYPES, widened
 from examples.mlp.train import SIDE, make_parameters
 
 
@@ -29,7 +31,7 @@ def in_torch(compiles: bool) -> Peer:
         import torch
 
         torch.compiler.reset()
-        parameters, (m, v), image, (pixels,) = (torch.from_numpy(a) for a in arrays[:4])
+        parameters, (m, v), image, (pixels,) = map(to_torch, arrays[:4])
         run = make_torch_step(torch)
         run = torch.compile(run, dynamic=False) if compiles else run
         inputs = parameters, m, v, torch.ones((), dtype=image.dtype), image, pixels
@@ -53,7 +55,7 @@ def in_jax(parameters: Array, moments: Array, image: Array, batches: Array, *_: 
 
 
 def make_case(name: str, batch: int) -> Case:
-    dtype = np.float32 if name == "f32" else np.float16
+    dtype = TYPES[name]
     # Each layer has three products, but for the first, whose input needs no gradient.
     flops = 2 * batch * (8 * 32 * 32 + 3 * 3 * 32)
     return Case(
@@ -68,7 +70,7 @@ def make_case(name: str, batch: int) -> Case:
         results=lambda arrays: (arrays[1][0], arrays[4][0]),
         reference=lambda *arrays: in_torch(False)(*arrays)(),
         peers={"PyTorch": in_torch(False), "torch.compile": in_torch(True), "JAX": in_jax},
-        goal=2,
+        goal=3.5 if name == "f32" else 4,
         flops=flops,
     )
 
@@ -80,6 +82,8 @@ def cases(scale: int) -> Iterator[Case]:
         make_case("f32", 1024),
         name="cold compile, MLP step",
         peers={"JAX": in_jax},
-        goal=0.5,
+        goal=1.5,
         times_compile=True,
     )
+    for name, batch in (("f32", 10), ("f32", 1009), ("f32", 10240), ("bf16", 1024)):
+        yield widened(make_case(name, batch * scale))

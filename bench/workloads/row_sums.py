@@ -7,6 +7,7 @@ import numpy as np
 
 from bench.case import Case, example
 from bench.peers import compiled_torch_peer, jax_peer, numpy_peer, torch_peer, warp_peer
+from bench.variants import in_each_layout, in_each_type, widened
 
 
 def make_case(rows: int, columns: int, tile_columns: int) -> Case:
@@ -32,7 +33,7 @@ def make_case(rows: int, columns: int, tile_columns: int) -> Case:
             "JAX": jax_peer(lambda jax, x: x.sum(axis=1)),
             "Warp": warp_peer(make_kernel, (rows // 16,)),
         },
-        goal=0.9,
+        goal=1,
     )
 
 
@@ -41,3 +42,7 @@ def cases(scale: int) -> Iterator[Case]:
     yield make_case(4096 * scale, 1000, 1024)
     yield make_case(131072 * scale, 32, 32)
     yield make_case(131072 * scale, 30, 32)
+    for rows, columns, tile in ((7, 10, 16), (4099, 509, 512), (40960, 1024, 1024), (500009, 3, 3)):
+        yield widened(make_case(rows * scale, columns, tile))
+    yield from in_each_layout(usual := make_case(2048 * scale, 768, 768))
+    yield from in_each_type(usual)

@@ -7,9 +7,10 @@ import numpy as np
 
 from bench.case import Case, example
 from bench.peers import jax_peer, numpy_peer, torch_peer, warp_peer
+from bench.variants import in_each_layout, in_type, widened
 
 
-def make_case(count: int, m: int, n: int, k: int, goal: float) -> Case:
+def make_case(count: int, m: int, n: int, k: int, goal: float = 0) -> Case:
     def make_kernel(wp: Any) -> Any:
         def kernel(a: wp.array3d[float], b: wp.array3d[float], c: wp.array3d[float]) -> None:
             g = wp.tid()
@@ -41,5 +42,13 @@ def make_case(count: int, m: int, n: int, k: int, goal: float) -> Case:
 
 
 def cases(scale: int) -> Iterator[Case]:
-    yield make_case(16384 * scale, 16, 16, 16, goal=1.2)
-    yield make_case(65536 * scale, 8, 8, 4, goal=2)
+    yield make_case(16384 * scale, 16, 16, 16, goal=1.5)
+    yield make_case(65536 * scale, 8, 8, 4, goal=3)
+    for count, m, n, k in ((7, 16, 16, 16), (10007, 13, 7, 11), (163840, 16, 16, 16), (2048, 48, 48, 48)):
+        yield widened(make_case(count * scale, m, n, k))
+    ragged = make_case(10007 * scale, 13, 7, 11)
+    yield widened(ragged, "16x16x16 tile", program=example("grouped_matmul"))
+    usual = make_case(8192 * scale, 16, 16, 16)
+    yield from in_each_layout(usual)
+    for element in ("f16", "bf16", "f64"):
+        yield in_type(usual, element, usual.program.replace("f32", element))

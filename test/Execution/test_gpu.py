@@ -276,6 +276,11 @@ GRADIENTS = {
     "low_pass": [["--cotangent=2=1"]],
     "causal_attention": [["--cotangent=3=1"]],
     "cholesky_solve": [["--cotangent=2=1"]],
+    "layers/feed_forward": [["--cotangent=4=1"]],
+    **dict.fromkeys(
+        [f"layers/{name}" for name in ("convolution", "cross_entropy", "rms_norm", "spectrogram")],
+        [["--cotangent=2=1"]],
+    ),
     "mlp/network": [],
     "solvers/solvers": [],
     **dict.fromkeys(

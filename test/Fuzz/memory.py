@@ -82,10 +82,11 @@ class View:
             rows[:, 1:][member[:, 1:]] = np.broadcast_to(new, places.shape).flat[order]
             return rows
 
-        self.write(
-            targets,
-            combine_all(state, kind, move(arrange, self.buffer[0], values), member, element),
-        )
+        # They are added one at a time. Each addition may be half a rounding off, and for equal
+        # terms all in one direction. The check allows eight times the noise.
+        roundings = max(1, counts.max() / 16)
+        rows = move(arrange, self.buffer[0], values)
+        self.write(targets, combine_all(state, kind, rows, member, element, roundings=roundings))
 
 
 def zero(element):

@@ -87,13 +87,13 @@ def random(b, x):
     b.emit(text, [first], b.new(x.element, x.shape), meaning)
 
 
-def combine_all(state, kind, x, member, element, is_unsigned=False):
+def combine_all(state, kind, x, member, element, is_unsigned=False, roundings=1):
     """Combines along the last axis the elements that `member` marks. Ties share the gradient."""
     value = np.broadcast_to(x.value, np.broadcast_shapes(x.value.shape, np.shape(member)))
     if kind == "add":
         terms = chain(value * member, (x, member))
         size = np.abs(terms.value).sum(-1, keepdims=True)
-        result = state.round(total(terms, -1), element, size)
+        result = state.round(total(terms, -1), element, size, roundings)
     elif kind == "mul":
         factors = np.where(member, value, 1)
         ones = np.ones_like(factors[..., :1])
