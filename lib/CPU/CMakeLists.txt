@@ -1,5 +1,6 @@
 tile_library(TileCPU
   Contraction.cpp
+  ControlFlow.cpp
   Distribute.cpp
   Elementwise.cpp
   FFT.cpp
@@ -9,19 +10,24 @@ tile_library(TileCPU
   LowerMath.cpp
   MathFunctions.cpp
   Matmul.cpp
+  MergeBlocks.cpp
   Outline.cpp
   Prefetcher.cpp
+  PrepareSums.cpp
   ProductForm.cpp
   Reduce.cpp
   RegionVectorizer.cpp
   Scan.cpp
   Schedule.cpp
+  Shared.cpp
   Simt.cpp
+  Staging.cpp
   Target.cpp
   TileLowering.cpp
   VectorEmitter.cpp
   Vectorize.cpp
   View.cpp
+  WantedRows.cpp
   Window.cpp
   LINK TileAnalysis TileCodegen
 )

@@ -5,6 +5,8 @@
 // panels; then one long product runs over them. The first operand is read from
 // its array when it can be, and otherwise gathered in the same way.
 //
+// The product runs only over the rows, columns and depth that the arrays have.
+//
 // The panels stay in the arena. If the next block would make the same ones, as
 // the blocks of one column of a matrix product do, it skips the packing.
 
@@ -20,6 +22,9 @@ namespace {
 /// of the first operand part of L1.
 constexpr int64_t kChunkBytes = 256 << 10;
 constexpr int64_t kStripRowBytes = 2048;
+/// So few rows use each panel so briefly that it should stay in L1.
+constexpr int64_t kFewRows = 16;
+constexpr int64_t kBriefChunkBytes = 16 << 10;
 /// Longer sums are packed again by each block.
 constexpr int64_t kKeptBytes = 4 << 20;
 
@@ -49,7 +54,7 @@ class Contraction {
 public:
   Contraction(TileLowering &lowering, scf::ForOp loop)
       : lowering(lowering), e(lowering.e), loop(loop),
-        matmul(matchContraction(loop)), form(e, matmul), type(form.real),
+        matmul(matchContraction(loop)), form(e.target, matmul, /*isLong=*/true), type(form.real),
         height(getShapeOf(matmul.getA())[0]),
         depth(getShapeOf(matmul.getA())[1]), realDepth(form.getDepth(depth)),
         width(form.getColumns(getShapeOf(matmul.getB())[1])),
@@ -64,6 +69,8 @@ public:
     chunkTrips =
         std::max<int64_t>(1, std::min({most, kChunkBytes / tripBytes,
                                        kStripRowBytes / (realDepth * bytes)}));
+    briefTrips =
+        std::clamp<int64_t>(kBriefChunkBytes / tripBytes, 1, chunkTrips);
     keptTrips = std::max(chunkTrips, std::min(most, kKeptBytes / tripBytes));
   }
 
@@ -72,9 +79,9 @@ public:
     View sum = result.element == form.wide
                    ? result
                    : View::allocate(e, form.wide, result.shape);
-    View initial = makeReadable(e, lowering.getView(loop.getInitArgs()[0]));
+    View initial = getInitialSum();
     Slice makesB(loop, matmul.getB());
-    auto [panels, keeps, isPacked] = findPanels(makesB);
+    auto [panels, keeps, isPacked] = findPanels(makesB, rows);
     // The padding keeps its rows from sharing cache sets.
     View gathered = View::allocate(
         e, form.left,
@@ -86,35 +93,56 @@ public:
         state, [&](ValueRange now) { return (e(now[0]) < trips) | e(now[1]); },
         [&](ValueRange now) {
           Expr first = e(now[0]);
-          auto [a, count] = prepareA(first, rows, gathered);
+          Chunk chunk = planChunk(first, rows);
+          View a = prepareA(chunk, rows, gathered);
           View b =
               panels.slice(1, select(keeps, first, 0) * realDepth, realDepth);
           e.when(!isPacked, [&] {
-            forEachTrip(makesB, first, count, [&](const Expr &i) {
-              Panels::pack(e, form.makeRight(lowering.getView(matmul.getB())),
+            forEachTrip(makesB, chunk, [&](const Expr &i) {
+              Panels::pack(e, form.makeRight(e, lowering.getView(matmul.getB())),
                            b.slice(1, i * realDepth, realDepth),
                            matmul.getIsUnsigned());
             });
           });
-          auto readAddend = [&](const Expr &row, const Expr &column,
-                                int64_t lanes) -> std::optional<Lanes> {
-            auto from = [&](const View &view) {
-              return Emitter::Values(form.readAddend(view, row, column, lanes));
-            };
-            return Lanes(e.choose(
-                e(now[1]), [&] { return from(initial); },
-                [&] { return from(sum); }));
+          View addend = sum;
+          addend.offset = 0;
+          addend.base = *select(e(now[1]), e(initial.getAddress(e)),
+                                e(sum.getAddress(e)));
+          addend.strides[0] =
+              select(e(now[1]), initial.strides[0], sum.strides[0]);
+          auto real = [&](View matrix) {
+            matrix.strides[1] = 1;
+            return form.viewResult(matrix);
           };
-          emitProduct(e,
-                      {form, form.viewLeft(a), b, count * realDepth, readAddend,
-                       form.viewResult(sum), rows, form.getColumns(columns),
-                       /*prefetches=*/true});
-          return Emitter::Values{*(first + count), e.get(0, e.getI1Type())};
+          emitExactProduct(e, {form, form.viewLeft(a), b, real(addend),
+                               real(sum), form.getDepth(chunk.depth), rows,
+                               form.getColumns(columns)});
+          return Emitter::Values{*(first + chunk.trips),
+                                 e.get(0, e.getI1Type())};
         });
     copy(e, sum, result);
   }
 
 private:
+  struct Chunk {
+    Expr first;
+    Expr trips;
+    /// Beyond this, both operands are zero.
+    Expr depth;
+  };
+
+  /// In memory, with contiguous rows of the sum's type.
+  View getInitialSum() {
+    View view = lowering.getView(loop.getInitArgs()[0]);
+    if (view.kind == View::Kind::Memory && view.element == form.wide &&
+        view.strides[1].is(1))
+      return view;
+    View distinct = view.slice(0, 0, view.strides[0].is(0) ? 1 : height);
+    View dense = View::allocate(e, form.wide, distinct.shape);
+    copy(e, distinct, dense, form.isUnsigned);
+    return dense.broadcast(view.shape);
+  }
+
   /// Emits a slice for the trip with the given number.
   void enter(const Slice &slice, const Expr &trip) {
     lowering.scalars.map(loop.getInductionVar(),
@@ -123,10 +151,10 @@ private:
       lowering.emit(op);
   }
 
-  void forEachTrip(const Slice &slice, const Expr &first, const Expr &count,
+  void forEachTrip(const Slice &slice, const Chunk &chunk,
                    function_ref<void(const Expr &)> use) {
-    e.loop(0, count, 1, [&](Expr i) {
-      enter(slice, first + i);
+    e.loop(0, chunk.trips, 1, [&](Expr i) {
+      enter(slice, chunk.first + i);
       use(i);
       for (Operation *op : slice.ops)
         for (Value result : op->getResults())
@@ -134,55 +162,82 @@ private:
     });
   }
 
-  /// The load of the first operand, if successive trips read adjoining tiles.
-  LoadOp findSlidingLoad() {
-    auto load = matmul.getA().getDefiningOp<LoadOp>();
+  /// Whether successive trips load tiles that adjoin on `axis`.
+  bool slides(LoadOp load, int64_t axis) {
     std::optional<int64_t> stride = step.getConstant();
     if (!load || load->getParentOp() != loop || !stride ||
-        load.getType().getElementType() != form.left ||
-        !loop.isDefinedOutsideOfLoop(load.getArray()) ||
-        !llvm::all_of(load.getOffsets().drop_back(), [&](Value offset) {
-          return getSlope(loop, offset) == 0;
-        }))
-      return {};
-    std::optional<int64_t> slope = getSlope(loop, load.getOffsets().back());
-    return slope && llvm::checkedMul(*slope, *stride) == depth ? load
-                                                               : LoadOp();
+        !loop.isDefinedOutsideOfLoop(load.getArray()))
+      return false;
+    size_t moving = load.getOffsets().size() - 2 + axis;
+    return llvm::all_of(llvm::enumerate(load.getOffsets()), [&](auto offset) {
+      std::optional<int64_t> slope = getSlope(loop, offset.value());
+      return slope && llvm::checkedMul(*slope, *stride) ==
+                          (offset.index() == moving ? depth : 0);
+    });
   }
 
-  /// The first operand of the chunk that starts at trip `first`, and the number
-  /// of trips in that chunk.
-  std::pair<View, Expr> prepareA(const Expr &first, const Expr &rows,
-                                 const View &gathered) {
+  Window getWindow(LoadOp load, const Expr &trip) {
+    enter(Slice(loop, load.getOffsets()), trip);
+    return lowering.getWindow(load.getArray(), load.getOffsets(), load);
+  }
+
+  /// Where an operand's padding starts in a chunk, along its `axis`, or else
+  /// the chunk's depth.
+  Expr findPadding(Value operand, int64_t axis, const Chunk &chunk) {
+    while (auto transpose = operand.getDefiningOp<TransposeOp>()) {
+      axis = transpose.getPermutation()[axis];
+      operand = transpose.getSource();
+    }
+    auto load = operand.getDefiningOp<LoadOp>();
+    if (!slides(load, axis) || load.getPad())
+      return chunk.depth;
+    return getWindow(load, chunk.first).getReach(axis, chunk.depth);
+  }
+
+  Chunk planChunk(const Expr &first, const Expr &rows) {
     // Even chunks, so that none is too short to repay its pass over the sum.
     Expr left = trips - first;
-    Expr chunks = max((left - 1) / chunkTrips + 1, 1);
+    Expr most = select(rows <= kFewRows, briefTrips, chunkTrips);
+    Expr chunks = max((left - 1) / most + 1, 1);
     Expr count = min((left - 1) / chunks + 1, left);
-    View a = gathered.slice(1, 0, depth);
+    Chunk chunk{first, count, count * depth};
+    Expr used = max(findPadding(matmul.getA(), 1, chunk),
+                    findPadding(matmul.getB(), 0, chunk));
+    chunk.depth = (used + (form.getGroup() - 1)) & -form.getGroup();
+    return chunk;
+  }
+
+  /// The first operand of a chunk, which this may shorten.
+  View prepareA(Chunk &chunk, const Expr &rows, const View &gathered) {
+    View a = gathered;
     Expr direct = 0;
-    if (LoadOp load = findSlidingLoad()) {
-      enter(Slice(loop, load.getOffsets()), first);
-      Window window =
-          lowering.getWindow(load.getArray(), load.getOffsets(), load);
+    auto load = matmul.getA().getDefiningOp<LoadOp>();
+    if (slides(load, 1) && load.getType().getElementType() == form.left) {
+      Window window = getWindow(load, chunk.first);
       const View &place = window.getPlace();
-      direct = window.contains({rows, depth}) & equal(place.strides[1], 1);
-      // The chunk stops short of a ragged last tile, which gets its own.
-      count = select(direct, window.getReach(1, count * depth) / depth, count);
+      // A ragged last tile whose padding counts gets a chunk of its own.
+      Expr reach = window.getReach(1, chunk.depth);
+      Expr isShort = reach < chunk.depth;
+      direct = window.contains({rows, select(isShort, depth, 1)}) &
+               equal(place.strides[1], 1);
+      chunk.trips = select(direct & isShort, reach / depth, chunk.trips);
+      chunk.depth = min(chunk.depth, chunk.trips * depth);
       a.base = *select(direct, e(place.base), e(a.base));
       a.strides[0] = select(direct, place.strides[0], a.strides[0]);
     }
     e.when(!direct, [&] {
-      forEachTrip(Slice(loop, matmul.getA()), first, count, [&](const Expr &i) {
+      forEachTrip(Slice(loop, matmul.getA()), chunk, [&](const Expr &i) {
         copy(e, lowering.getView(matmul.getA()),
              gathered.slice(1, i * depth, depth), matmul.getIsUnsigned());
       });
     });
-    return {a, count};
+    return a;
   }
 
   /// The panels, whether they will hold the whole sum, and whether they do so
   /// already.
-  std::tuple<View, Expr, Expr> findPanels(const Slice &makesB) {
+  std::tuple<View, Expr, Expr> findPanels(const Slice &makesB,
+                                          const Expr &rows) {
     // The panels depend on these integers and on memory that must not change.
     SmallVector<Expr> key{trips, begin, step};
     Expr keeps = trips <= keptTrips;
@@ -211,6 +266,9 @@ private:
     Expr isPacked = keeps;
     for (auto [now, before] : llvm::zip(key, last))
       isPacked = isPacked & equal(now, e(before));
+    // A block of few rows is the last of its column.
+    keeps = isPacked | (keeps & (rows >= std::min(height, kFewRows + 1)));
+    key[0] = select(keeps, trips, -1);
     storeWords(e, words, llvm::map_to_vector(key, [&](const Expr &x) {
                  return e.get(x);
                }));
@@ -238,6 +296,7 @@ private:
   Expr step;
   Expr trips;
   int64_t chunkTrips = 1;
+  int64_t briefTrips = 1;
   int64_t keptTrips = 1;
 };
 

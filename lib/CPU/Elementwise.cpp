@@ -30,6 +30,33 @@ void Source::putLast(int64_t axis, View &other) {
   }
 }
 
+void Source::forEachBand(VectorEmitter &e,
+                         function_ref<void(Source, const Expr &)> body) const {
+  // Enough to repay a trip, and for a reduction to give whole vectors.
+  constexpr int64_t kLeastRows = 16;
+  constexpr int64_t kLeastElements = 512;
+  Source band = *this;
+  band.rows.reset();
+  SmallVector<View *> views = band.getViews();
+  ArrayRef<int64_t> shape = views.front()->shape;
+  if (!rows || views.front()->getVectorAxis() < 1)
+    return body(band, 0);
+  int64_t height = shape[0];
+  int64_t count = std::max(
+      kLeastRows,
+      roundUpToPowerOf2(kLeastElements /
+                        ShapedType::getNumElements(shape.drop_front())));
+  if (count >= height || height % count != 0)
+    return body(band, 0);
+  e.loop(0, *rows, count, [&](Expr first) {
+    if (!first.getConstant())
+      e.usualTrips[e.getBlock()] = height / count;
+    for (View *view : views)
+      *view = view->slice(0, first, count);
+    body(band, first);
+  });
+}
+
 Source Source::getRow(VectorEmitter &e, ArrayRef<Expr> position) const {
   Source row = *this;
   for (View *view : row.getViews())
@@ -94,7 +121,7 @@ int64_t Source::getUnrolling() const {
   return size <= 20 ? 2 : 1;
 }
 
-void emitMap(VectorEmitter &e, Source source) {
+static void emitRows(VectorEmitter &e, Source source) {
   SmallVector<View *> views = source.getViews();
   collapse(views);
   ArrayRef<int64_t> shape = views.front()->shape;
@@ -120,6 +147,11 @@ void emitMap(VectorEmitter &e, Source source) {
     if (whole < extent)
       readRow(whole, extent - whole);
   });
+}
+
+void emitMap(VectorEmitter &e, const Source &source) {
+  source.forEachBand(
+      e, [&](Source band, const Expr &) { emitRows(e, std::move(band)); });
 }
 
 } // namespace mlir::tile::cpu

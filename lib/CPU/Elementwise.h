@@ -20,6 +20,10 @@ struct Source {
   /// In these views and `other`, drops the axes of extent 1, and puts `axis`
   /// last, or just before the vectors' axis.
   void putLast(int64_t axis, View &other);
+  /// Covers the wanted part of the first axis with parts of one extent, and
+  /// gives each with the position of its first row.
+  void forEachBand(VectorEmitter &e,
+                   function_ref<void(Source, const Expr &)> body) const;
   /// Fixes all axes but the last, and reads what is constant along that one.
   Source getRow(VectorEmitter &e, ArrayRef<Expr> position) const;
   /// Of a row.
@@ -41,13 +45,15 @@ struct Source {
   unsigned result = 0;
   /// Results of `map`, by number, and where they go.
   SmallVector<std::pair<unsigned, View>> outputs;
+  /// Set if only so much of the first axis is wanted.
+  std::optional<Expr> rows;
 };
 
 /// Reads all of a source, so that it writes its outputs.
-void emitMap(VectorEmitter &e, Source source);
+void emitMap(VectorEmitter &e, const Source &source);
 
 /// `scalars` maps the values that the combining region captures.
-void emitReduce(VectorEmitter &e, ReduceOp op, Source source,
+void emitReduce(VectorEmitter &e, ReduceOp op, const Source &source,
                 const View &result, const IRMapping &scalars);
 
 /// Combines vectors as a built-in reduction does.

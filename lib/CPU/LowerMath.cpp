@@ -1,4 +1,5 @@
 #include "MathFunctions.h"
+#include "ProductForm.h"
 #include "TileDialect/CPU/Passes.h"
 #include "TileDialect/Codegen/Math.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -11,6 +12,16 @@
 namespace mlir::tile {
 #define GEN_PASS_DEF_TILECPUMATH
 #include "TileDialect/CPU/Passes.h.inc"
+
+/// This instruction needs the type that `lowerMath` takes from all values.
+static void restoreBF16(LLVM::CallIntrinsicOp call) {
+  if (!call.getIntrin().starts_with(cpu::kPairProduct))
+    return;
+  Emitter e(call);
+  for (OpOperand &pairs : call->getOpOperands().drop_front())
+    pairs.set(LLVM::BitcastOp::create(
+        e, Emitter::withElement(pairs.get(), e.getBF16Type()), pairs.get()));
+}
 
 namespace {
 struct MathPass : impl::TileCPUMathBase<MathPass> {
@@ -32,6 +43,7 @@ struct MathPass : impl::TileCPUMathBase<MathPass> {
     lowerMath(getOperation(), {fastMath, [&](Emitter &e, Operation *op) {
                                  return cpu::emitMathFunction(e, *target, op);
                                }});
+    getOperation().walk(restoreBF16);
   }
 };
 } // namespace

@@ -1,5 +1,7 @@
 #include "Matmul.h"
 
+#include "Shared.h"
+
 #include <numeric>
 
 namespace mlir::tile::cpu {
@@ -9,18 +11,23 @@ static int64_t getVectorWidth(const VectorEmitter &e, Type element,
   return std::min(e.getNativeWidth(element), roundUpToPowerOf2(columns));
 }
 
-int64_t Panels::getWidth(const VectorEmitter &e, Type element,
-                         int64_t columns) {
-  // Four vectors by six rows fill 32 registers; two by six fill 16.
+/// Four vectors by six rows fill 32 registers; two by six fill 16.
+static int64_t getMostVectors(const VectorEmitter &e) {
+  return e.target.vectorRegisters / 8;
+}
+
+/// The width of as few panels as can be, all about as wide.
+static int64_t getEvenWidth(const VectorEmitter &e, Type element,
+                            int64_t columns) {
   int64_t width = getVectorWidth(e, element, columns);
   int64_t vectors = ceilDiv(columns, width);
-  int64_t panels = ceilDiv(vectors, e.target.vectorRegisters / 8);
-  return width * ceilDiv(vectors, panels);
+  return width * ceilDiv(vectors, ceilDiv(vectors, getMostVectors(e)));
 }
 
 SmallVector<int64_t> Panels::getShape(const VectorEmitter &e, Type element,
                                       int64_t depth, int64_t columns) {
-  int64_t width = getWidth(e, element, columns);
+  int64_t width = getVectorWidth(e, element, columns);
+  width *= std::min(ceilDiv(columns, width), getMostVectors(e));
   return {ceilDiv(columns, width), depth, width};
 }
 
@@ -52,164 +59,293 @@ void Panels::pack(VectorEmitter &e, const View &matrix, const View &packed,
   copyPart(whole, 1, matrix.shape[1] % width);
 }
 
-static View getLeftRow(const Product &product, const Expr &row) {
-  bool isWhole = product.rows.is(product.result.shape[0]);
-  return product.a[isWhole ? row : min(row, product.rows - 1)];
-}
-
-/// One block of the result: a row for each of `starts`, by the columns of
-/// `panel`.
-static void emitBlock(VectorEmitter &e, const Product &product, const Expr &row,
-                      ArrayRef<Value> starts, const Expr &column,
-                      const View &panel) {
-  Type type = product.form.real;
-  int64_t height = std::ssize(starts);
-  int64_t columns = panel.shape[1];
-  int64_t width = getVectorWidth(e, type, product.result.shape[1]);
-  int64_t vectors = ceilDiv(columns, width);
-  auto getCount = [&](int64_t v) {
-    return std::min(width, columns - v * width);
-  };
-
-  SmallVector<View> rows;
-  for (int64_t i = 0; i < height; ++i) {
-    rows.push_back(getLeftRow(product, row + i));
-    for (int64_t v = 0; product.prefetches && v < vectors; ++v)
-      e.prefetch(product.result[{row + i, column + v * width}].getAddress(e),
-                 /*forWriting=*/true);
+namespace {
+/// Some rows of a product. The same row may come twice.
+class Strip {
+public:
+  Strip(VectorEmitter &e, const Product &product, ArrayRef<Expr> rows)
+      : e(e), product(product), form(product.form), rows(rows),
+        width(getVectorWidth(e, form.real, product.result.shape[1])) {
+    for (const Expr &row : rows)
+      starts.push_back(form.getStart(e, product.a[row], product.depth));
   }
 
-  // A short sum is unrolled whole, and any other enough to hide the loop.
-  int64_t unit = product.a.shape[1];
-  int64_t unroll = product.depth.is(unit) && unit * height * vectors <= 256
-                       ? unit
-                       : std::gcd(unit, 4);
-  Emitter::Values sums;
-  for (Value start : starts)
-    sums.append(vectors, splat(e, start, width));
-  sums =
-      e.loop(0, product.depth, unroll, sums, [&](Expr k, ValueRange carried) {
-        Emitter::Values next(carried);
-        for (int64_t step = 0; step < unroll; ++step) {
-          View line = panel[k + step];
-          SmallVector<Value> b;
-          for (int64_t v = 0; v < vectors; ++v)
-            b.push_back(sliceLanes(
-                e, splat(e, line.read(e, v * width, getCount(v))[0], width), 0,
-                width));
-          for (int64_t i = 0; i < height; ++i) {
-            Value a = splat(e, product.form.readLeft(rows[i][k + step]), width);
-            for (int64_t v = 0; v < vectors; ++v)
-              next[i * vectors + v] =
-                  product.form.multiplyAdd(a, b[v], next[i * vectors + v]);
-          }
+  /// The columns that `panel` gives, from `column` on. With `end`, those from
+  /// there on are left alone.
+  void emitBlock(const Expr &column, const View &panel,
+                 const std::optional<Expr> &end = {}) const {
+    Emitter::Values sums = multiply(panel);
+    auto forEachSum = [&](const View &matrix, auto use) {
+      View clipped = matrix;
+      if (end)
+        clipped.clip =
+            std::make_shared<View::Clip>(View::Clip{*end, e.get(0, form.real)});
+      Value *sum = sums.begin();
+      for (const Expr &row : rows) {
+        View line = clipped[row];
+        for (int64_t first = 0; first < panel.shape[1]; first += width) {
+          int64_t count = std::min(width, panel.shape[1] - first);
+          *sum = sliceLanes(e, *sum, 0, count);
+          use(*sum++, line, column + first, count);
         }
-        return next;
+      }
+    };
+    // All reads come first, for the sake of a row that comes twice.
+    if (product.addend)
+      forEachSum(*product.addend, [&](Value &sum, const View &line,
+                                      const Expr &first, int64_t count) {
+        sum = *(e(sum) + e(form.readAddend(e, line, first, count)[0]));
       });
+    forEachSum(product.result, [&](Value sum, const View &line,
+                                   const Expr &first, int64_t count) {
+      line.write(e, first, count, e.convert({sum}, line.element));
+    });
+  }
 
-  for (int64_t i = 0; i < height; ++i)
-    for (int64_t v = 0; v < vectors; ++v) {
-      Expr first = column + v * width;
-      int64_t count = getCount(v);
-      Expr sum = e(sliceLanes(e, sums[i * vectors + v], 0, count));
-      if (std::optional<Lanes> addend =
-              product.readAddend(row + i, first, count))
-        sum = sum + e(splat(e, addend->front(), count));
-      product.result[row + i].write(e, first, count,
-                                    e.convert({*sum}, product.result.element));
+  void prefetchResult(const Expr &column, int64_t count) const {
+    for (const Expr &row : rows) {
+      Value address = product.result[{row, column}].getAddress(e);
+      for (int64_t byte = 0; byte < count * getByteSize(form.real);
+           byte += kCacheLine)
+        e.prefetch(e.advance(address, byte), /*forWriting=*/true);
     }
+  }
+
+private:
+  Emitter::Values multiply(const View &panel) const {
+    int64_t columns = panel.shape[1];
+    int64_t vectors = ceilDiv(columns, width);
+    Emitter::Values sums;
+    for (Value start : starts)
+      sums.append(vectors, splat(e, start, width));
+    auto left = llvm::map_to_vector(
+        rows, [&](const Expr &row) { return product.a[row]; });
+
+    // A short sum is unrolled whole, and any other enough to hide the loop.
+    int64_t depth = product.depth.getConstant().value_or(1);
+    int64_t unroll =
+        depth * std::ssize(sums) <= 256 ? depth : std::gcd(depth, 4);
+    return e.loop(
+        0, product.depth, unroll, sums, [&](Expr k, ValueRange carried) {
+          Emitter::Values next(carried);
+          for (int64_t step = 0; step < unroll; ++step) {
+            View line = panel[k + step];
+            SmallVector<Value> b;
+            for (int64_t first = 0; first < columns; first += width) {
+              Lanes read =
+                  line.read(e, first, std::min(width, columns - first));
+              b.push_back(sliceLanes(e, splat(e, read[0], width), 0, width));
+            }
+            Value *sum = next.begin();
+            for (const View &row : left) {
+              Value a = splat(e, form.readLeft(e, row[k + step]), width);
+              for (Value part : b) {
+                *sum = form.multiplyAdd(e, a, part, *sum);
+                ++sum;
+              }
+            }
+          }
+          return next;
+        });
+  }
+
+  VectorEmitter &e;
+  const Product &product;
+  const ProductForm &form;
+  SmallVector<Expr> rows;
+  SmallVector<Value> starts;
+  int64_t width;
+};
+} // namespace
+
+static SmallVector<Expr> countFrom(const Expr &first, int64_t count) {
+  return llvm::map_to_vector(llvm::seq(count),
+                             [&](int64_t i) { return first + i; });
 }
 
-/// A strip of `height` rows of the result.
-static void emitStrip(VectorEmitter &e, const Product &product, const Expr &row,
-                      int64_t height) {
+/// For constant columns. It may also write rows of the result's view that are
+/// not wanted.
+static void emitProduct(VectorEmitter &e, const Product &product) {
+  int64_t rows = product.result.shape[0];
   int64_t columns = product.result.shape[1];
   int64_t panelWidth = product.panels.shape[2];
-  int64_t width = getVectorWidth(e, product.form.real, columns);
   int64_t whole = columns / panelWidth;
-  SmallVector<Value> starts;
-  for (int64_t i = 0; i < height; ++i)
-    starts.push_back(
-        product.form.getStart(getLeftRow(product, row + i), product.depth));
-
-  // Where half a panel or less is wanted, single vectors are faster.
-  int64_t few =
-      product.columns.is(columns) ? 0 : panelWidth / width / 2 * width;
-  Expr wide = min((product.columns - few + panelWidth - 1) / panelWidth, whole);
-  e.loop(0, wide, 1, [&](Expr p) {
-    emitBlock(e, product, row, starts, p * panelWidth, product.panels[p]);
-  });
-  Expr start = wide * panelWidth;
-  if (few > 0 && whole > 0)
-    e.loop(0, min(product.columns, whole * panelWidth) - start, width,
-           [&](Expr first) {
-             emitBlock(e, product, row, starts, start + first,
-                       product.panels[wide].slice(1, first, width));
-           });
-  if (int64_t rest = columns % panelWidth)
-    e.when(product.columns > whole * panelWidth, [&] {
-      emitBlock(e, product, row, starts, whole * panelWidth,
-                product.panels[Expr(whole)].slice(1, 0, rest));
+  auto emitStrips = [&](int64_t begin, int64_t end, int64_t height) {
+    if (begin == end)
+      return;
+    Expr last = end == begin + height ? end : min(product.rows, end);
+    e.loop(begin, last, height, [&](Expr row) {
+      if (!last.getConstant())
+        e.usualTrips[e.getBlock()] = (end - begin) / height;
+      Strip strip(e, product, countFrom(row, height));
+      e.loop(0, whole, 1, [&](Expr p) {
+        strip.emitBlock(p * panelWidth, product.panels[p]);
+      });
+      if (int64_t rest = columns % panelWidth)
+        strip.emitBlock(whole * panelWidth,
+                        product.panels[Expr(whole)].slice(1, 0, rest));
     });
-}
-
-void emitProduct(VectorEmitter &e, const Product &product) {
-  int64_t rows = product.result.shape[0];
-  int64_t vectors =
-      product.panels.shape[2] /
-      getVectorWidth(e, product.form.real, product.result.shape[1]);
+  };
+  int64_t vectors = panelWidth / getVectorWidth(e, product.form.real, columns);
   // With a run-time stride, each row also takes a general register.
-  bool hasFixedRows =
-      product.a.strides[0].getConstant() && product.rows.is(rows);
   int64_t tallest =
       std::min<int64_t>((e.target.vectorRegisters - vectors - 2) / vectors,
-                        hasFixedRows ? 16 : 8);
+                        product.a.strides[0].getConstant() ? 16 : 8);
   // Strips of two neighbouring heights leave no thin one at the end.
   int64_t strips = ceilDiv(rows, tallest);
   int64_t height = rows / strips;
   int64_t split = rows % strips * (height + 1);
-  if (split > 0)
-    e.loop(0, min(product.rows, split), height + 1,
-           [&](Expr row) { emitStrip(e, product, row, height + 1); });
-  e.loop(split, product.rows, height,
-         [&](Expr row) { emitStrip(e, product, row, height); });
+  emitStrips(0, split, height + 1);
+  emitStrips(split, rows, height);
+}
+
+/// Whole panels, then half a panel, then single vectors under a mask.
+static void emitExactStrip(VectorEmitter &e, const Product &product,
+                           ArrayRef<Expr> rows) {
+  Strip strip(e, product, rows);
+  int64_t most = product.panels.shape[2];
+  int64_t width = getVectorWidth(e, product.form.real, most);
+  Expr whole = most > width ? product.columns / most : 0;
+  e.loop(0, whole, 1, [&](Expr p) {
+    strip.prefetchResult(p * most, most);
+    strip.emitBlock(p * most, product.panels[p]);
+  });
+  View last = product.panels[whole];
+  Expr start = whole * most;
+  Expr done = 0;
+  if (int64_t half = most / 2; half > width) {
+    Expr fits = product.columns - start >= half;
+    e.when(fits, [&] { strip.emitBlock(start, last.slice(1, 0, half)); });
+    done = select(fits, half, 0);
+  }
+  e.loop(done, product.columns - start, width, [&](Expr first) {
+    strip.emitBlock(start + first, last.slice(1, first, width),
+                    product.columns);
+  });
+}
+
+static void emitExactStrips(VectorEmitter &e, const Product &product) {
+  // One or two low strips finish any number of rows. They may repeat the last.
+  constexpr int64_t kTall = 6;
+  constexpr int64_t kLow = 4;
+  Expr rest = product.rows % kTall;
+  Expr split =
+      max(product.rows - rest - select(below(rest - 1, 2), kTall, 0), 0);
+  e.loop(0, split, kTall, [&](Expr row) {
+    emitExactStrip(e, product, countFrom(row, kTall));
+  });
+  e.loop(split, product.rows, kLow, [&](Expr row) {
+    SmallVector<Expr> rows = countFrom(row, kLow);
+    for (Expr &next : llvm::drop_begin(rows))
+      next = min(next, product.rows - 1);
+    emitExactStrip(e, product, rows);
+  });
+}
+
+/// Has `emit` make a product in a function that others of its form share.
+static void callProduct(VectorEmitter &e, StringRef purpose,
+                        const Product &product,
+                        void (*emit)(VectorEmitter &, const Product &)) {
+  SmallVector<View> views{product.a, product.panels, product.result};
+  if (product.addend)
+    views.push_back(*product.addend);
+  callShared(e, purpose + product.form.describe(), views,
+             {product.depth, product.rows, product.columns},
+             [&](VectorEmitter &inner, ArrayRef<View> v, ArrayRef<Expr> n) {
+               emit(inner, {product.form, v[0], v[1],
+                            product.addend ? std::optional(v[3]) : std::nullopt,
+                            v[2], n[0], n[1], n[2]});
+             });
+}
+
+void emitExactProduct(VectorEmitter &e, const Product &product) {
+  const ProductForm &form = product.form;
+  int64_t panelWidth = product.panels.shape[2];
+  int64_t width = getVectorWidth(e, form.real, panelWidth);
+  int64_t most =
+      width < e.getNativeWidth(form.real) ? width : width * getMostVectors(e);
+  Product general = product;
+  auto loosen = [&](View &view) {
+    std::ranges::fill(view.shape, 1);
+    view.shape.back() = most;
+    for (Expr &stride : MutableArrayRef(view.strides).drop_back())
+      stride = conceal(e, stride);
+  };
+  for (View *view : {&general.a, &general.panels, &general.result})
+    loosen(*view);
+  if (general.addend)
+    loosen(*general.addend);
+  for (Expr *extent : {&general.depth, &general.rows, &general.columns})
+    *extent = conceal(e, *extent);
+
+  Expr isTiny = 0;
+  if (form.hasPairs()) {
+    isTiny = form.hasTinyPairs(e, product.a, product.rows, product.depth);
+    isTiny = e(e.loop(
+        0, product.columns, panelWidth, *isTiny, [&](Expr first, ValueRange is) {
+          return Emitter::Values{
+              *(e(is[0]) |
+                form.hasTinyPairs(e, product.panels[first / panelWidth],
+                                  product.depth,
+                                  min(product.columns - first, panelWidth)))};
+        })[0]);
+  }
+  auto call = [&](bool splitsPairs) {
+    general.form.splitsPairs = splitsPairs;
+    callProduct(e, "exact product ", general, emitExactStrips);
+  };
+  e.when(isTiny, [&] { call(true); }, [&] { call(false); });
 }
 
 void emitMatmul(VectorEmitter &e, MatmulOp op, const View &a, const View &b,
-                const std::optional<View> &acc, const View &result) {
-  ProductForm form(e, op);
+                const std::optional<View> &acc, const View &result,
+                const Expr &rows, bool shares) {
+  // Beside this many multiply-adds, a call costs nothing.
+  constexpr int64_t kLeastShared = 16384;
+  ProductForm form(e.target, op, /*isLong=*/false);
   Type type = form.real;
-  View left = form.prepareLeft(a);
+  View left = form.prepareLeft(e, a);
   std::optional<View> addend;
   if (acc)
     addend = makeReadable(e, *acc);
 
   e.nest(ArrayRef(result.shape).drop_back(2), [&](ArrayRef<Expr> batch) {
-    View right = form.makeRight(b[batch]);
-    int64_t rows = result[batch].shape[0];
+    View right = form.makeRight(e, b[batch]);
+    int64_t height = result[batch].shape[0];
     int64_t depth = right.shape[0];
     int64_t columns = right.shape[1];
+    int64_t width = getEvenWidth(e, type, columns);
+    bool isShared = shares && height * depth * columns >= kLeastShared;
     // Packing pays once many strips reread rows that lie far apart.
     bool isCompact =
         right.strides[0].getConstant().value_or(INT64_MAX) <= columns;
     bool isUsable =
         right.element == type && (columns == 1 || right.strides[1].is(1));
     View panels;
-    if (isUsable && (isCompact || rows <= 16 || depth <= 16)) {
-      panels = viewAsPanels(right, Panels::getWidth(e, type, columns));
+    if (isUsable && (isCompact || height <= 16 || depth <= 16)) {
+      panels = viewAsPanels(right, width);
     } else {
-      panels =
-          View::allocate(e, type, Panels::getShape(e, type, depth, columns));
-      Panels::pack(e, right, panels, form.isUnsigned);
+      panels = View::allocate(e, type, {ceilDiv(columns, width), depth, width});
+      auto pack = [&](VectorEmitter &inner, ArrayRef<View> v, ArrayRef<Expr>) {
+        Panels::pack(inner, v[0], v[1], form.isUnsigned);
+      };
+      if (isShared)
+        callShared(e, "pack " + form.describe(), {right, panels}, {}, pack);
+      else
+        pack(e, {right, panels}, {});
     }
-    auto readAddend = [&](const Expr &row, const Expr &column,
-                          int64_t width) -> std::optional<Lanes> {
-      if (!addend)
-        return std::nullopt;
-      return form.readAddend((*addend)[batch], row, column, width);
-    };
-    emitProduct(e, {form, form.viewLeft(left[batch]), panels, depth, readAddend,
-                    form.viewResult(result[batch]), rows, columns});
+    Product product{form,
+                    form.viewLeft(left[batch]),
+                    panels,
+                    addend ? std::optional((*addend)[batch]) : std::nullopt,
+                    form.viewResult(result[batch]),
+                    depth,
+                    batch.empty() ? rows : height,
+                    columns};
+    if (isShared)
+      callProduct(e, "product ", product, emitProduct);
+    else
+      emitProduct(e, product);
   });
 }
 

@@ -14,10 +14,7 @@ namespace mlir::tile::cpu {
 
 /// The second operand, with the shape [panel, k, column in the panel].
 struct Panels {
-  /// The width of the panels for a product with that many columns.
-  static int64_t getWidth(const VectorEmitter &e, Type element,
-                          int64_t columns);
-  /// The shape of packed panels.
+  /// The shape of packed panels for `emitExactProduct`.
   static SmallVector<int64_t> getShape(const VectorEmitter &e, Type element,
                                        int64_t depth, int64_t columns);
   /// Copies a matrix into `packed`, converting its elements.
@@ -25,32 +22,30 @@ struct Panels {
                    bool isUnsigned);
 };
 
-/// `result = a * b + addend`, for matrices.
+/// `result = a * b + addend`, for the real matrices of `form`.
 struct Product {
-  /// It has made the matrices below.
-  const ProductForm &form;
+  ProductForm form;
   View a;
   View panels;
-  /// How far k runs; a multiple of the extent of `a` on that axis.
-  Expr depth;
-  /// Gives `width` elements of the addend, or nothing if there is none.
-  function_ref<std::optional<Lanes>(const Expr &row, const Expr &column,
-                                    int64_t width)>
-      readAddend;
+  /// It may be the same view as `result`.
+  std::optional<View> addend;
   View result;
-  /// How much of the result is wanted. The rest of it is left unspecified, and
-  /// the other rows of `a` are not read.
+  Expr depth;
+  /// How much of the result is wanted.
   Expr rows;
   Expr columns;
-  /// Whether `a` and `result` may be far from the L1 cache.
-  bool prefetches = false;
 };
 
-void emitProduct(VectorEmitter &e, const Product &product);
+/// Touches only what the extents of the product say, whatever shapes its views
+/// have. They all need contiguous rows. One function serves the whole module.
+void emitExactProduct(VectorEmitter &e, const Product &product);
 
-/// A whole `tile.matmul`. `result` may be the same view as `acc`.
+/// A whole `tile.matmul`, of whose result the first `rows` are wanted. `result`
+/// may be the same view as `acc`. If `shares`, matmuls of one form call one
+/// function.
 void emitMatmul(VectorEmitter &e, MatmulOp op, const View &a, const View &b,
-                const std::optional<View> &acc, const View &result);
+                const std::optional<View> &acc, const View &result,
+                const Expr &rows, bool shares);
 
 } // namespace mlir::tile::cpu
 

@@ -1,28 +1,44 @@
 #include "ProductForm.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Support/DebugStringHelper.h"
+#include "llvm/Support/FormatVariadic.h"
 
 namespace mlir::tile::cpu {
 
 static constexpr int64_t kOffsets = 0x80808080;
 
-ProductForm::ProductForm(VectorEmitter &e, MatmulOp op)
+ProductForm::ProductForm(const Target &target, MatmulOp op, bool isLong)
     : wide(op.getAccumulationType()), real(getPartType(wide)), left(wide),
-      isUnsigned(op.getIsUnsigned()), e(e) {
-  Type byte = e.getI8Type();
-  if (real != wide) {
+      isUnsigned(op.getIsUnsigned()) {
+  Type operand = getElementTypeOrSelf(op.getA());
+  auto groupsBy = [&](int64_t count) {
+    return getElementTypeOrSelf(op.getB()) == operand &&
+           getShapeOf(op.getA()).back() % count == 0 &&
+           op.getType().getShape().back() >= 4;
+  };
+  if (real != wide)
     kind = Kind::Complex;
-  } else if (e.target.hasByteProducts && wide.isInteger(32) &&
-             getElementTypeOrSelf(op.getA()) == byte &&
-             getElementTypeOrSelf(op.getB()) == byte &&
-             getShapeOf(op.getA()).back() % 4 == 0 &&
-             op.getType().getShape().back() >= 4) {
+  else if (target.hasByteProducts && wide.isInteger(32) &&
+           operand.isInteger(8) && groupsBy(4))
     kind = Kind::Bytes;
-    left = byte;
-  }
+  else if (target.hasPairProducts && isLong && wide.isF32() &&
+           operand.isBF16() && groupsBy(2))
+    kind = Kind::Pairs;
+  if (kind == Kind::Bytes || kind == Kind::Pairs)
+    left = operand;
 }
 
-View ProductForm::prepareLeft(const View &a) const {
+int64_t ProductForm::getGroup() const {
+  return getByteSize(wide) / getByteSize(left);
+}
+
+std::string ProductForm::describe() const {
+  return llvm::formatv("{0} {1} {2} {3}", static_cast<int>(kind),
+                       debugString(real), isUnsigned, splitsPairs);
+}
+
+View ProductForm::prepareLeft(VectorEmitter &e, const View &a) const {
   if (kind != Kind::Plain) {
     if (a.element == left && a.kind == View::Kind::Memory &&
         (a.shape.back() == 1 || a.strides.back().is(1)))
@@ -41,11 +57,11 @@ View ProductForm::prepareLeft(const View &a) const {
 }
 
 View ProductForm::viewLeft(const View &a) const {
-  if (kind != Kind::Bytes)
+  if (getGroup() == 1)
     return viewResult(a);
   View groups = a;
-  groups.shape[1] /= 4;
-  groups.strides[1] = 4;
+  groups.shape[1] /= getGroup();
+  groups.strides[1] = getGroup();
   return groups;
 }
 
@@ -60,7 +76,7 @@ View ProductForm::viewResult(const View &result) const {
   return parts;
 }
 
-View ProductForm::makeRight(const View &b) const {
+View ProductForm::makeRight(VectorEmitter &e, const View &b) const {
   if (kind == Kind::Plain)
     return b;
   int64_t columns = b.shape[1];
@@ -68,19 +84,24 @@ View ProductForm::makeRight(const View &b) const {
   int64_t depth = getDepth(b.shape[0]);
   View result = View::allocate(e, wide, {depth, columns});
   auto emitVector = [&](const Expr &k, const Expr &first, int64_t width) {
-    auto read = [&](const Expr &row, bool zeroExtends) {
-      return e.convert(e.splat(source[row].read(e, first, width), width), wide,
-                       zeroExtends);
+    auto read = [&](const Expr &row) {
+      return e.splat(source[row].read(e, first, width), width);
     };
     if (kind == Kind::Complex) {
-      Lanes z = read(k, isUnsigned);
+      Lanes z = e.convert(read(k), wide, isUnsigned);
       result[2 * k].write(e, first, width, z);
       return result[2 * k + 1].write(e, first, width, {*-e(z[1]), z[0]});
     }
+    int64_t bits = 8 * getByteSize(left);
     Expr word = 0;
-    for (int64_t i = 0; i < 4; ++i)
-      word = word | e(read(4 * k + i, true)[0]) << 8 * i;
-    result[k].write(e, first, width, {*(word ^ kOffsets)});
+    for (int64_t i = 0; i < getGroup(); ++i) {
+      Expr part =
+          e.bitcast(e(read(k * getGroup() + i)[0]), e.getIntegerType(bits));
+      word = word | e(e.convert({*part}, e.getI32Type(), true)[0]) << bits * i;
+    }
+    result[k].write(
+        e, first, width,
+        {kind == Kind::Bytes ? *(word ^ kOffsets) : *e.bitcast(word, wide)});
   };
   e.loop(0, std::min(depth, b.shape[0]), 1, [&](Expr k) {
     e.forEachVector(columns, e.getNativeWidth(wide), 1,
@@ -89,16 +110,17 @@ View ProductForm::makeRight(const View &b) const {
   return viewResult(result);
 }
 
-Lanes ProductForm::readAddend(const View &addend, const Expr &row,
+Lanes ProductForm::readAddend(VectorEmitter &e, const View &row,
                               const Expr &column, int64_t width) const {
-  if (kind != Kind::Complex)
-    return e.convert(e.splat(addend[row].read(e, column, width), width), real,
+  if (!isa<ComplexType>(row.element))
+    return e.convert(e.splat(row.read(e, column, width), width), real,
                      isUnsigned);
-  Lanes z = e.splat(addend[row].read(e, column >> 1, width / 2), width / 2);
+  Lanes z = e.splat(row.read(e, column >> 1, width / 2), width / 2);
   return {e.toStorage(e.convert(z, wide))};
 }
 
-Value ProductForm::getStart(const View &row, const Expr &depth) const {
+Value ProductForm::getStart(VectorEmitter &e, const View &row,
+                            const Expr &depth) const {
   if (kind != Kind::Bytes)
     return e.get(0, real);
   int64_t width = e.getNativeWidth(real);
@@ -107,32 +129,80 @@ Value ProductForm::getStart(const View &row, const Expr &depth) const {
     Lanes a = e.load(row[k].getAddress(e), real, width,
                      *e.getMask(real, width, depth - k), zeros);
     return Emitter::Values{
-        multiplyAdd(a[0], e.get(kOffsets, a[0].getType()), sum[0])};
+        multiplyAdd(e, a[0], e.get(kOffsets, a[0].getType()), sum[0])};
   })[0];
   return *-e.make<vector::ReductionOp>(vector::CombiningKind::ADD, sums);
 }
 
-Value ProductForm::readLeft(const View &element) const {
-  if (kind != Kind::Bytes)
+Value ProductForm::readLeft(VectorEmitter &e, const View &element) const {
+  if (getGroup() == 1)
     return element.readScalar(e)[0];
   return LLVM::LoadOp::create(e, real, element.getAddress(e), /*alignment=*/1);
 }
 
-Value ProductForm::multiplyAdd(Value a, Value b, Value sums) const {
-  if (real.isFloat())
-    return LLVM::FMulAddOp::create(e, a, b, sums);
-  if (kind == Kind::Plain)
-    return *(e(a) * e(b) + e(sums));
-  int64_t width = getWidth(sums);
-  auto bytes = [&](Value words) -> Value {
-    return LLVM::BitcastOp::create(e, VectorType::get(4 * width, left), words);
-  };
+/// The bits of a vector as `count` times as many integers.
+static Value splitLanes(VectorEmitter &e, Value words, int64_t count) {
+  return LLVM::BitcastOp::create(
+      e, VectorType::get(count * getWidth(words), e.getIntegerType(32 / count)),
+      words);
+}
+
+Value ProductForm::multiplyAdd(VectorEmitter &e, Value a, Value b,
+                               Value sums) const {
+  if (splitsPairs) {
+    for (bool isHigh : {true, false}) {
+      auto take = [&](Value pairs) {
+        Expr bits = e.bitcast(e(pairs), e.getI32Type());
+        return *e.bitcast(isHigh ? bits & -0x10000 : bits << 16, real);
+      };
+      sums = LLVM::FMulAddOp::create(e, take(a), take(b), sums);
+    }
+    return sums;
+  }
+  if (getGroup() == 1)
+    return real.isFloat() ? LLVM::FMulAddOp::create(e, a, b, sums)
+                          : *(e(a) * e(b) + e(sums));
+  StringRef name =
+      kind == Kind::Pairs ? kPairProduct : "llvm.x86.avx512.vpdpbusd.";
   return LLVM::CallIntrinsicOp::create(
              e, sums.getType(),
-             e.getStringAttr("llvm.x86.avx512.vpdpbusd." + Twine(32 * width)),
-             ValueRange{sums, bytes(isUnsigned ? a : b),
-                        bytes(isUnsigned ? b : a)})
+             e.getStringAttr(name + Twine(32 * getWidth(sums))),
+             ValueRange{sums, splitLanes(e, isUnsigned ? a : b, getGroup()),
+                        splitLanes(e, isUnsigned ? b : a, getGroup())})
       .getResult(0);
+}
+
+Expr ProductForm::hasTinyPairs(VectorEmitter &e, const View &matrix,
+                               const Expr &rows, const Expr &columns) const {
+  // A bf16 of 2^-56 or more is a multiple of 2^-63. Sums of their products are
+  // then multiples of 2^-126, which is the least normal number.
+  constexpr int64_t kLeastBits = (127 - 56) << 7;
+  int64_t width = e.getNativeWidth(real);
+  Lanes zeros = e.getZeros(real, width);
+  Value none = e.get(-1, VectorType::get(2 * width, e.getI16Type()));
+  // Twice the bits, less one, drops the sign and puts zero last.
+  auto lower = [&](const Expr &row, const Expr &first, Value mask,
+                   ValueRange least) {
+    Value pairs =
+        e.load(matrix[{row, first}].getAddress(e), real, width, mask, zeros)[0];
+    Expr size = (e(splitLanes(e, pairs, 2)) << 1) - 1;
+    return Emitter::Values{*select(below(size, e(least[0])), size, e(least[0]))};
+  };
+  Expr whole = columns & -width;
+  Value least = e.loop(0, rows, 1, none, [&](Expr row, ValueRange before) {
+    Emitter::Values most =
+        e.loop(0, whole, width, before, [&](Expr first, ValueRange now) {
+          return lower(row, first, {}, now);
+        });
+    return e.choose(
+        whole < columns,
+        [&] {
+          return lower(row, whole, *e.getMask(real, width, columns - whole),
+                       most);
+        },
+        [&] { return most; });
+  })[0];
+  return anyLane(e, below(e(least), 2 * kLeastBits - 1));
 }
 
 } // namespace mlir::tile::cpu

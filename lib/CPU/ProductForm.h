@@ -7,6 +7,9 @@
 //             their four products. It wants one operand unsigned and the other
 //             signed, so B is offset by 128, and each sum starts by undoing
 //             that.
+//   Pairs     Likewise, two bf16 are moved as one f32. The instruction takes
+//             subnormal numbers for zero, so it is used only where none can
+//             arise.
 
 #ifndef TILE_LIB_CPU_PRODUCTFORM_H
 #define TILE_LIB_CPU_PRODUCTFORM_H
@@ -15,46 +18,60 @@
 
 namespace mlir::tile::cpu {
 
+/// The name of the instruction for pairs, up to its width.
+constexpr llvm::StringLiteral kPairProduct = "llvm.x86.avx512bf16.dpbf16ps.";
+
 class ProductForm {
 public:
-  ProductForm(VectorEmitter &e, MatmulOp op);
+  /// Pairs repay their checks only in a sum that `isLong`.
+  ProductForm(const Target &target, MatmulOp op, bool isLong);
 
+  /// How many neighbours along k the real product takes as one.
+  int64_t getGroup() const;
   /// Extents of the real product, from those of the op.
   template <typename T>
   T getDepth(const T &k) const {
-    return kind == Kind::Bytes ? k / 4 : getColumns(k);
+    return getColumns(k) / getGroup();
   }
   template <typename T>
   T getColumns(const T &n) const {
     return kind == Kind::Complex ? n * 2 : n;
   }
+  /// Differs between forms whose real products do.
+  std::string describe() const;
 
   /// `a`, or a copy, with elements of type `left` and a stride that suits.
-  View prepareLeft(const View &a) const;
+  View prepareLeft(VectorEmitter &e, const View &a) const;
   /// These three give real matrices. The first takes a prepared one.
   View viewLeft(const View &a) const;
   View viewResult(const View &result) const;
-  View makeRight(const View &b) const;
+  View makeRight(VectorEmitter &e, const View &b) const;
 
   /// Part of a row of the real product, from a readable matrix.
-  Lanes readAddend(const View &addend, const Expr &row, const Expr &column,
+  Lanes readAddend(VectorEmitter &e, const View &row, const Expr &column,
                    int64_t width) const;
   /// What the sums of one row of `viewLeft` start from, as a scalar.
-  Value getStart(const View &row, const Expr &depth) const;
+  Value getStart(VectorEmitter &e, const View &row, const Expr &depth) const;
   /// One step of the sums, for an element of `viewLeft` and vectors of B.
-  Value readLeft(const View &element) const;
-  Value multiplyAdd(Value a, Value b, Value sums) const;
+  Value readLeft(VectorEmitter &e, const View &element) const;
+  Value multiplyAdd(VectorEmitter &e, Value a, Value b, Value sums) const;
+
+  bool hasPairs() const { return kind == Kind::Pairs; }
+  /// Whether a real matrix of pairs rules out the instruction for them.
+  Expr hasTinyPairs(VectorEmitter &e, const View &matrix, const Expr &rows,
+                    const Expr &columns) const;
 
   /// The types of the op's sum, of the real product's, and of a prepared A.
   Type wide;
   Type real;
   Type left;
   bool isUnsigned;
+  /// Whether pairs are taken apart, for plain multiply-adds.
+  bool splitsPairs = false;
 
 private:
-  enum class Kind : uint8_t { Plain, Complex, Bytes };
+  enum class Kind : uint8_t { Plain, Complex, Bytes, Pairs };
 
-  VectorEmitter &e;
   Kind kind = Kind::Plain;
 };
 

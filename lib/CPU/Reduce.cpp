@@ -17,7 +17,7 @@ public:
   Reducer(VectorEmitter &e, ReduceOp op, Source input, const View &result,
           const IRMapping &scalars)
       : e(e), op(op), scalars(scalars), source(std::move(input)),
-        target(result.broadcast(getShapeOf(op.getSource()))),
+        target(result),
         type(op.getKind() && isHalfType(result.element) ? e.getF32Type()
                                                         : result.element) {
     // In `target` the reduced axes have stride 0, so they merge only with each
@@ -32,9 +32,13 @@ public:
                                               : order.begin() + numKept++,
                    axis);
     order.push_back(last);
+    width = source.getNativeWidth(e);
+    if (numKept > 0 && hasNarrowRows(order[numKept - 1])) {
+      --numKept;
+      std::rotate(&order[numKept], &order[numKept + 1], order.end());
+    }
     for (View *view : views)
       *view = view->transpose(order);
-    width = source.getNativeWidth(e);
   }
 
   void emit() {
@@ -54,6 +58,17 @@ public:
 private:
   /// Accumulators, which may differ in width.
   using Group = SmallVector<Lanes>;
+
+  /// Whether vectors had better run along the kept `axis`, past short rows.
+  bool hasNarrowRows(int64_t axis) const {
+    constexpr int64_t kWidest = 8;
+    auto isNear = [&](const View &view) {
+      return !view.clip && below(view.strides[axis], kWidest + 1).is(1);
+    };
+    return target.strides.back().is(0) && target.strides[axis].is(1) &&
+           2 * target.shape.back() <= width && target.shape[axis] >= width &&
+           source.outputs.empty() && llvm::all_of(source.inputs, isNear);
+  }
 
   Lanes combine(const Lanes &a, const Lanes &b) {
     int64_t lanes = getWidth(a[0]);
@@ -296,9 +311,15 @@ Lanes combineLanes(Emitter &e, ReduceKind kind, bool isUnsigned, const Lanes &a,
                                                : extreme)};
 }
 
-void emitReduce(VectorEmitter &e, ReduceOp op, Source source,
+void emitReduce(VectorEmitter &e, ReduceOp op, const Source &source,
                 const View &result, const IRMapping &scalars) {
-  Reducer(e, op, std::move(source), result, scalars).emit();
+  View target = result.broadcast(getShapeOf(op.getSource()));
+  source.forEachBand(e, [&](Source band, const Expr &first) {
+    View part = target;
+    if (part.getRank() > 0)
+      part = part.slice(0, first, band.getViews().front()->shape[0]);
+    Reducer(e, op, std::move(band), part, scalars).emit();
+  });
 }
 
 } // namespace mlir::tile::cpu

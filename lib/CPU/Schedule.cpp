@@ -41,23 +41,31 @@ bool feedsOnlyRowLoops(Operation *op) {
   });
 }
 
-MatmulOp matchContraction(scf::ForOp loop) {
-  if (loop.getNumResults() != 1 || loop.getUnsignedCmp() ||
-      !loop.getInductionVar().getType().isIndex())
+SmallVector<MatmulOp> matchSums(scf::ForOp loop) {
+  if (loop.getUnsignedCmp() || !loop.getInductionVar().getType().isIndex())
     return {};
-  Value sum = loop.getRegionIterArg(0);
-  auto matmul = loop.getYieldedValues()[0].getDefiningOp<MatmulOp>();
-  if (!matmul || matmul.getAcc() != sum || !sum.hasOneUse() ||
-      !matmul->hasOneUse() || matmul.getType().getRank() != 2)
-    return {};
+  SmallVector<MatmulOp> matmuls;
+  for (auto [sum, next] :
+       llvm::zip(loop.getRegionIterArgs(), loop.getYieldedValues())) {
+    auto matmul = next.getDefiningOp<MatmulOp>();
+    if (!matmul || matmul.getAcc() != sum || !sum.hasOneUse() ||
+        !matmul->hasOneUse() || matmul.getType().getRank() != 2)
+      return {};
+    matmuls.push_back(matmul);
+  }
   bool onlyReads =
       llvm::all_of(loop.getBody()->without_terminator(), [&](Operation &op) {
-        return &op == matmul || isViewOp(&op) ||
+        return llvm::is_contained(matmuls, &op) || isViewOp(&op) ||
                isa<LoadOp, MapOp, IotaOp>(op) ||
                (op.getNumRegions() == 0 && isMemoryEffectFree(&op) &&
                 !touchesTiles(&op));
       });
-  return onlyReads ? matmul : MatmulOp();
+  return onlyReads ? matmuls : SmallVector<MatmulOp>();
+}
+
+MatmulOp matchContraction(scf::ForOp loop) {
+  SmallVector<MatmulOp> matmuls = matchSums(loop);
+  return matmuls.size() == 1 ? matmuls[0] : MatmulOp();
 }
 
 Schedule::Schedule(Region &function) {

@@ -16,7 +16,9 @@ namespace mlir::tile::cpu {
 /// Whether the result of `op` may share memory with its first operand.
 bool isViewOp(Operation *op);
 
-/// The matmul of a loop that only sums matmuls of what it reads; else null.
+/// For a loop that only sums matmuls of what it reads, the matmul of each sum.
+SmallVector<MatmulOp> matchSums(scf::ForOp loop);
+/// The matmul of such a loop with one sum; else null.
 MatmulOp matchContraction(scf::ForOp loop);
 
 /// Whether all users of `op` are loops that can read a clipped view.

@@ -52,6 +52,9 @@ llvm::Expected<Target> Target::get(llvm::StringRef arch) {
     target.vectorBytes = 64;
     target.vectorRegisters = 32;
     target.hasByteProducts = info->checkFeatures("+avx512vnni");
+    // Intel's processors have the instruction too, but run it more slowly.
+    target.hasPairProducts = info->checkFeatures("+avx512bf16") &&
+                             llvm::StringRef(target.cpu).starts_with("znver");
   } else if (info->checkFeatures("+avx2,+fma")) {
     target.vectorBytes = 32;
     target.hasByteProducts = info->checkFeatures("+avxvnni");

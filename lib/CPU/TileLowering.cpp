@@ -8,9 +8,11 @@
 namespace mlir::tile::cpu {
 
 TileLowering::TileLowering(VectorEmitter &e, Region &body, ValueRange arguments)
-    : e(e), schedule(body), entry(body.front()),
+    : e(e), schedule(body), entry(body.front()), wantedRows(body),
       laneTapes(LaneTapes::create(e, body)) {
   scalars.map(entry.getArguments(), arguments);
+  int64_t matmuls = 0;
+  body.walk([&](MatmulOp) { sharesMatmuls = ++matmuls >= 4; });
 }
 
 Expr TileLowering::getIndex(Value index) {
@@ -95,6 +97,27 @@ void TileLowering::prefetchNext(Operation *access, Value array,
                   wanted);
 }
 
+std::optional<Expr> TileLowering::getWantedRows(ValueRange tiles) {
+  SetVector<Operation *> stores;
+  for (Value tile : tiles) {
+    if (wantedRows.getStores(tile).empty() && !tile.use_empty())
+      return std::nullopt;
+    stores.insert_range(wantedRows.getStores(tile));
+  }
+  std::optional<Expr> rows;
+  for (auto store : llvm::map_range(stores, llvm::CastTo<StoreOp>)) {
+    // Its place may not have been computed yet.
+    if (!llvm::all_of(store->getOperands().drop_front(),
+                      [&](Value v) { return scalars.contains(v); }))
+      return std::nullopt;
+    Value tile = store.getValue();
+    Expr reach = getWindow(store.getArray(), store.getOffsets(), tile)
+                     .getReach(0, getShapeOf(tile)[0]);
+    rows = rows ? max(*rows, reach) : reach;
+  }
+  return rows && rows->is(getShapeOf(tiles[0])[0]) ? std::nullopt : rows;
+}
+
 View TileLowering::getDestination(Value tile) {
   std::optional<View> view;
   if (auto found = destinations.find(tile); found != destinations.end()) {
@@ -109,6 +132,7 @@ View TileLowering::getDestination(Value tile) {
 /// `streamed` is the result that the caller reads from the source.
 Source TileLowering::prepareMap(MapOp map, Value streamed) {
   Source source(map, scalars);
+  source.rows = getWantedRows(map.getResults());
   for (Value input : map.getInputs())
     source.inputs.push_back(makeReadable(e, getView(input)));
   for (OpResult result : map.getResults()) {
@@ -122,9 +146,11 @@ Source TileLowering::prepareMap(MapOp map, Value streamed) {
 }
 
 Source TileLowering::getSource(Value tile) {
-  if (views.contains(tile))
-    return Source(makeReadable(e, getView(tile)));
-  return prepareMap(tile.getDefiningOp<MapOp>(), tile);
+  if (!views.contains(tile))
+    return prepareMap(tile.getDefiningOp<MapOp>(), tile);
+  Source source(makeReadable(e, getView(tile)));
+  source.rows = getWantedRows(tile);
+  return source;
 }
 
 void TileLowering::emit(Block &block) {
@@ -188,7 +214,7 @@ View TileLowering::makeView(Operation *op) {
         Window window = getWindow(load.getArray(), load.getOffsets(), load);
         prefetchNext(load, load.getArray(), load.getOffsets(), window);
         if (feedsOnlyRowLoops(load))
-          window.allowClipping();
+          window.prepareForRowLoops();
         return window.read(
             scalars.lookupOrNull(load.getPad()),
             mayChange(load.getArray(), schedule.getWritesDuring(load)));
@@ -200,7 +226,8 @@ void TileLowering::emit(Operation *op) {
   auto loop = dyn_cast<scf::ForOp>(op);
   if (loop && matchContraction(loop)) {
     View result = getDestination(loop.getResult(0));
-    return emitContraction(*this, loop, result, result.shape[0],
+    return emitContraction(*this, loop, result,
+        getWantedRows(loop.getResult(0)).value_or(result.shape[0]),
                            result.shape[1]);
   }
   if (isa<scf::ForOp, scf::IfOp, scf::WhileOp>(op))
@@ -254,7 +281,9 @@ void TileLowering::emit(Operation *op) {
           acc = getView(matmul.getAcc());
         View result = getDestination(matmul);
         emitMatmul(e, matmul, getView(matmul.getA()), getView(matmul.getB()),
-                   acc, result);
+                   acc, result,
+                   getWantedRows(matmul.getResult()).value_or(result.shape[0]),
+                   sharesMatmuls);
       })
       .Case([&](UpdateOp update) {
         View result = getDestination(update);
@@ -306,7 +335,7 @@ void TileLowering::emitStore(StoreOp op) {
   Window window = getWindow(op.getArray(), op.getOffsets(), tile);
   Expr streams = 0;
   if (isElementwise(tile)) {
-    window.allowClipping();
+    window.prepareForRowLoops();
     streams = window.allowStreaming(outgrowsCaches(op.getArray()));
   }
   prefetchNext(op, op.getArray(), op.getOffsets(), window, !streams);
@@ -322,6 +351,9 @@ void TileLowering::emitStore(StoreOp op) {
   loop.walk([&](LoadOp load) {
     overlaps = overlaps | mayChange(load.getArray(), op.getOperation());
   });
+  // A sum that has to be rounded is copied whole.
+  if (matchContraction(loop).getAccumulationType() == getElementTypeOrSelf(tile))
+    window.allowOverhang();
   window.write(
       [&](const View &target) {
         emitContraction(*this, loop, target,
@@ -354,7 +386,7 @@ void TileLowering::emitAtomicAdd(AtomicAddOp op) {
   Value value = op.getValue();
   Window window = getWindow(op.getArray(), op.getOffsets(), value);
   if (isTile(value) && isElementwise(value))
-    window.allowClipping();
+    window.prepareForRowLoops();
   prefetchNext(op, op.getArray(), op.getOffsets(), window);
   awaitTurn(e);
   window.add([&](const View &target) {
@@ -406,109 +438,6 @@ void TileLowering::emitAccess(Operation *op) {
     emitLocked(e, [&] { emitIndexed(e, access, views); });
   else
     emitIndexed(e, access, views);
-}
-
-static SmallVector<Value> getTiles(ValueRange values) {
-  return llvm::filter_to_vector(values, isTile);
-}
-
-/// Copies all tiles to their targets as if at once.
-void TileLowering::assign(ValueRange tiles, ArrayRef<View> targets) {
-  SmallVector<View> sources;
-  for (auto [tile, target] : llvm::zip_equal(tiles, targets)) {
-    // Only a view of a block argument can lie in a target that is not final.
-    Value root = tile;
-    while (root.getDefiningOp() && isViewOp(root.getDefiningOp()))
-      root = root.getDefiningOp()->getOperand(0);
-    View source = getView(tile);
-    if (isa<BlockArgument>(root) && isTile(root) && !source.isSameAs(target) &&
-        llvm::any_of(targets, [&](const View &other) {
-          return !views.contains(root) || getView(root).base == other.base;
-        })) {
-      View saved = View::allocate(e, source.element, source.shape);
-      copy(e, source, saved);
-      source = saved;
-    }
-    sources.push_back(source);
-  }
-  for (auto [source, target] : llvm::zip(sources, targets))
-    copy(e, source, target);
-}
-
-/// Each tile that a region op carries or returns gets one buffer for the whole
-/// op. The op is then rebuilt with only its other values.
-void TileLowering::emitControlFlow(Operation *op) {
-  auto getScalars = [&](ValueRange values) {
-    SmallVector<Value> mapped;
-    for (Value value : values)
-      if (!isTile(value))
-        mapped.push_back(scalars.lookup(value));
-    return mapped;
-  };
-  SmallVector<View> results = llvm::map_to_vector(
-      getTiles(op->getResults()), [&](Value v) { return getDestination(v); });
-  // An scf.while passes one set of values to its first region, and another to
-  // its second region and its results.
-  SmallVector<View> inits = results;
-  if (isa<scf::WhileOp>(op))
-    inits = llvm::map_to_vector(getTiles(op->getOperands()), [&](Value v) {
-      return View::allocate(e, getElementTypeOrSelf(v), getShapeOf(v));
-    });
-  if (!isa<scf::IfOp>(op))
-    assign(getTiles(op->getOperands()), inits);
-
-  OperationState state(op->getLoc(), op->getName(),
-                       getScalars(op->getOperands()), {}, op->getAttrs());
-  for (Value result : op->getResults())
-    if (!isTile(result))
-      state.addTypes(result.getType());
-  for (unsigned i = 0; i < op->getNumRegions(); ++i)
-    state.addRegion();
-  Operation *rebuilt = e.create(state);
-
-  for (auto [i, region] : llvm::enumerate(op->getRegions())) {
-    if (region.empty())
-      continue;
-    bool isAfter = isa<scf::WhileOp>(op) && i == 1;
-    ArrayRef<View> incoming = isAfter ? results : inits;
-    ArrayRef<View> outgoing = isAfter ? inits : results;
-    Block &block = region.front();
-    OpBuilder::InsertionGuard guard(e);
-    Block *copy = e.createBlock(&rebuilt->getRegion(i));
-    for (BlockArgument argument : block.getArguments())
-      if (!isTile(argument))
-        scalars.map(argument,
-                    copy->addArgument(argument.getType(), argument.getLoc()));
-    SmallVector<Value> carried = getTiles(block.getArguments());
-    for (auto [argument, view] : llvm::zip(carried, incoming))
-      views[argument] = view;
-
-    Operation *terminator = block.getTerminator();
-    SmallVector<Value> yielded = getTiles(terminator->getOperands());
-    for (auto [k, tile] : llvm::enumerate(yielded))
-      if (isa<scf::ForOp>(op)
-              ? schedule.canUpdateInPlace(cast<BlockArgument>(carried[k]), tile)
-              : tile.getParentBlock() == &block)
-        destinations.try_emplace(tile, outgoing[k]);
-    Prefetcher prefetcher(e);
-    prefetchers[&block] = &prefetcher;
-    emit(block);
-    assign(yielded, outgoing);
-    prefetcher.insert(*copy, llvm::none_of(block, [](Operation &inner) {
-      return isa<ReduceOp, ScanOp, FFTOp, MatmulOp, scf::ForOp>(inner);
-    }));
-    prefetchers.erase(&block);
-    e.create(terminator->getLoc(), terminator->getName().getIdentifier(),
-             getScalars(terminator->getOperands()));
-    for (Value tile : yielded)
-      destinations.erase(tile);
-    for (Value tile : schedule.getDying(terminator))
-      views.erase(tile);
-  }
-  auto next = rebuilt->result_begin();
-  for (Value result : op->getResults())
-    if (!isTile(result))
-      scalars.map(result, *next++);
 }
 
 } // namespace mlir::tile::cpu

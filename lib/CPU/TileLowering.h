@@ -7,6 +7,7 @@
 #include "Prefetcher.h"
 #include "RegionVectorizer.h"
 #include "Schedule.h"
+#include "WantedRows.h"
 #include "Window.h"
 
 namespace mlir::tile::cpu {
@@ -42,6 +43,8 @@ private:
                     const Window &window, const Expr &wanted = 1);
   /// Whether what is stored to `array` would leave the caches before any use.
   Expr outgrowsCaches(Value array);
+  /// How much of the first axis of `tiles` matters, if that may not be all.
+  std::optional<Expr> getWantedRows(ValueRange tiles);
   View getDestination(Value tile);
   Source getSource(Value tile);
   Source prepareMap(MapOp map, Value streamed = {});
@@ -61,6 +64,9 @@ private:
   void assign(ValueRange tiles, ArrayRef<View> targets);
 
   Block &entry;
+  const WantedRows wantedRows;
+  /// Whether there are so many matmuls that their code is worth sharing.
+  bool sharesMatmuls = false;
   std::optional<LaneTapes> laneTapes;
   /// For the bodies that are being emitted.
   DenseMap<Block *, Prefetcher *> prefetchers;

@@ -149,21 +149,25 @@ static Lanes accessClipped(VectorEmitter &e, const View &row, const Expr &first,
       [&] { return access(*e.getMask(row.element, width, count)); }));
 }
 
-/// Reads elements that are -1 or 2 apart, and nothing before or after them.
-static Lanes readSpaced(VectorEmitter &e, View start, int64_t stride,
+/// Reads elements that are `stride` apart, and nothing before or after them.
+static Lanes readSpaced(VectorEmitter &e, const View &start, int64_t stride,
                         int64_t width) {
-  auto loadAt = [&](int64_t distance) {
-    return e.load(
-        e.advance(start.getAddress(e), distance * getByteSize(start.element)),
+  int64_t span = (width - 1) * std::abs(stride) + 1;
+  Lanes lanes;
+  for (int64_t done = 0; done < span; done += width) {
+    int64_t first = std::min(done, span - width) + (stride < 0 ? 1 - span : 0);
+    Lanes more = e.load(
+        e.advance(start.getAddress(e), first * getByteSize(start.element)),
         start.element, width);
-  };
-  Lanes low = loadAt(stride < 0 ? 1 - width : 0);
-  Lanes high = stride < 0 ? low : loadAt(width - 1);
-  for (auto [part, more] : llvm::zip(low, high))
-    part = shuffle(e, part, more, width, [&](int64_t i) {
-      return stride < 0 ? width - 1 - i : 2 * i + (2 * i >= width);
-    });
-  return low;
+    if (lanes.empty())
+      lanes = more;
+    for (auto [part, next] : llvm::zip(lanes, more))
+      part = shuffle(e, part, next, width, [&](int64_t i) {
+        int64_t lane = i * stride - first;
+        return lane >= 0 && lane < width ? width + lane : i;
+      });
+  }
+  return lanes;
 }
 
 /// `x` as a sum of the two.

@@ -48,7 +48,7 @@ struct View {
 
   Value getAddress(VectorEmitter &e) const;
   /// Of a view of rank 1: `width` elements, or a scalar if they are all equal.
-  /// A width above 1 needs a view that `isReadable`.
+  /// A width above 1 needs a constant stride, and is slow unless `isReadable`.
   Lanes read(VectorEmitter &e, const Expr &first, int64_t width) const;
   /// Of a view of rank 0.
   Lanes readScalar(VectorEmitter &e) const;

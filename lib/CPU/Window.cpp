@@ -44,6 +44,14 @@ Expr Window::getReach(int64_t axis, const Expr &limit) const {
   return min(sizes[axis] - offset, limit);
 }
 
+void Window::prepareForRowLoops() {
+  int64_t axis = place.getVectorAxis();
+  int64_t width = e.getNativeWidth(place.element);
+  needsDenseRows = axis > 0 && 2 * place.shape[axis] <= width &&
+                   place.shape[axis - 1] >= width;
+  mayClip = !needsDenseRows;
+}
+
 Expr Window::isDirect() const {
   int64_t axis = place.getVectorAxis();
   SmallVector<Expr> needed(place.shape.begin(), place.shape.end());
@@ -51,7 +59,11 @@ Expr Window::isDirect() const {
     return contains(needed);
   if (mayClip)
     needed[axis] = 1;
-  return contains(needed) & equal(place.strides[axis], 1);
+  if (mayOverhang)
+    std::ranges::fill(needed, 1);
+  Expr isDense =
+      needsDenseRows ? equal(place.strides[axis - 1], place.shape[axis]) : 1;
+  return contains(needed) & equal(place.strides[axis], 1) & isDense;
 }
 
 View Window::allocateUnless(const Expr &direct) const {
@@ -65,7 +77,7 @@ View Window::choose(const Expr &direct, const View &staged, Value pad) const {
   int64_t rowAxis = place.getVectorAxis();
   View view = staged;
   view.base = *select(direct, e(place.base), e(staged.base));
-  for (int64_t axis = 0; axis < rowAxis; ++axis)
+  for (int64_t axis = 0; axis < rowAxis - needsDenseRows; ++axis)
     view.strides[axis] =
         select(direct, place.strides[axis], staged.strides[axis]);
   // The view may point into either, so it keeps both alive.
@@ -113,7 +125,7 @@ void Window::add(function_ref<void(const View &)> produce) const {
   View target = choose(direct, staged, {});
   target.adds = true;
   produce(target);
-  e.when(!direct, [&] { transfer(staged, Direction::Add); });
+  e.when(!direct, [&] { stage(staged, Direction::Add); });
 }
 
 Expr Window::allowStreaming(const Expr &wanted) {
@@ -133,101 +145,39 @@ Expr Window::allowStreaming(const Expr &wanted) {
 }
 
 void Window::stage(const View &tile, Direction direction, Value pad) const {
-  // An interior tile of a column-major array is transposed in registers.
-  int64_t rowAxis = place.getVectorAxis();
-  Expr isColumnMajor = 0;
-  if (rowAxis > 0 && place.shape[rowAxis - 1] > 1 &&
-      !place.strides[rowAxis].is(1))
-    isColumnMajor =
-        equal(place.strides[rowAxis - 1], 1) &
-        contains(SmallVector<Expr>(place.shape.begin(), place.shape.end()));
-  e.when(
-      isColumnMajor,
-      [&] {
-        View columns = place;
-        columns.strides[rowAxis - 1] = 1;
-        if (direction == Direction::In)
-          copy(e, columns, tile);
-        else
-          copy(e, tile, columns);
-      },
-      [&] { transfer(tile, direction, pad); });
-}
-
-void Window::transfer(const View &tile, Direction direction, Value pad) const {
-  // The part of each axis that is inside. Axes of extent 1 after the rows, like
-  // the leading ones, are in or out for the whole tile.
-  int64_t rowAxis = place.getVectorAxis();
-  SmallVector<Expr> begins;
-  SmallVector<Expr> ends;
+  // The matrices lie on the vectors' axis and the one before. The others are in
+  // or out for a whole matrix.
+  int64_t last = place.getVectorAxis();
+  SmallVector<Span> spans;
   Expr inside = leadingInside;
   for (auto [axis, extent] : llvm::enumerate(place.shape)) {
-    begins.push_back(-min(max(offsets[axis], -extent), 0));
-    ends.push_back(getReach(axis, extent));
-    if (std::cmp_greater(axis, rowAxis))
-      inside = inside & (begins.back() < ends.back());
+    spans.push_back(
+        {-min(max(offsets[axis], -extent), 0), getReach(axis, extent)});
+    inside = inside & (spans.back().begin < spans.back().end);
   }
-  auto outer = ArrayRef(place.shape).take_front(std::max<int64_t>(rowAxis, 0));
+  auto getSpan = [&](int64_t axis) {
+    return axis < 0 ? Span{0, 1} : spans[axis];
+  };
+  auto outer = ArrayRef(place.shape).take_front(std::max<int64_t>(last - 1, 0));
   e.nest(outer, [&](ArrayRef<Expr> position) {
-    Expr rowInside = inside;
-    for (auto [index, begin, end] : llvm::zip(position, begins, ends))
-      rowInside = rowInside & (index >= begin) & (index < end);
-    View row = tile[position];
-    View arrayRow = place[position];
-    collapse({&row, &arrayRow});
-    transferRow(row, arrayRow, rowInside, rowAxis < 0 ? 0 : begins[rowAxis],
-                rowAxis < 0 ? 1 : ends[rowAxis], direction, pad);
-  });
-}
-
-void Window::transferRow(const View &tile, const View &array,
-                         const Expr &inside, const Expr &begin, const Expr &end,
-                         Direction direction, Value pad) const {
-  // Moves `width` elements as memory holds them, under a mask if there is one.
-  auto move = [&](const Expr &first, int64_t width, Value mask) {
-    Value tileAddress = tile[first].getAddress(e);
-    Value arrayAddress = array[first].getAddress(e);
-    Value blank = e.toStorage(pad ? e.splat(e.split(pad), width)
-                                  : e.getZeros(tile.element, width));
-    auto type = cast<VectorType>(blank.getType());
-    if (direction == Direction::In)
-      return e.storeVector(tileAddress,
-                           e.loadVector(arrayAddress, type, mask, blank));
-    Expr value = e(e.loadVector(tileAddress, type));
-    if (direction == Direction::Add) {
-      Expr old = e(e.loadVector(arrayAddress, type, mask, blank));
-      value = tile.element.isInteger(1) ? old ^ value : old + value;
-    }
-    e.storeVector(arrayAddress, *value, mask);
-  };
-  auto moveVector = [&](Expr first, int64_t width) {
-    auto moveInside = [&] {
-      Expr skipsMask = width == 1;
-      if (width > 1 && !e.target.hasAVX512)
-        skipsMask = (first >= begin) & (first + width <= end);
-      e.when(
-          skipsMask, [&] { move(first, width, {}); },
-          [&] {
-            move(first, width,
-                 *(e.getMask(tile.element, width, end - first) &
-                   !e.getMask(tile.element, width, begin - first)));
-          });
+    Expr exists = inside;
+    for (auto [index, span] : llvm::zip(position, spans))
+      exists = exists & (index >= span.begin) & (index < span.end);
+    auto getMatrix = [&](const View &whole) {
+      View matrix = whole[position];
+      matrix.shape.clear();
+      matrix.strides.clear();
+      for (int64_t axis : {last - 1, last}) {
+        matrix.shape.push_back(axis < 0 ? 1 : whole.shape[axis]);
+        matrix.strides.push_back(axis < 0 ? 1 : whole.strides[axis]);
+      }
+      return matrix;
     };
-    // An empty mask is slow on a page that is not mapped, so it is avoided.
-    e.when(inside & (first + width > begin) & (first < end), moveInside, [&] {
-      if (direction == Direction::In)
-        tile.write(e, first, width, e.split(pad));
-    });
-  };
-  int64_t extent = tile.shape[0];
-  e.when(
-      equal(array.strides[0], 1),
-      [&] {
-        e.forEachVector(extent,
-                        e.target.vectorBytes / getByteSize(tile.element), 1,
-                        moveVector);
-      },
-      [&] { e.forEachVector(extent, 1, 1, moveVector); });
+    Span rows = getSpan(last - 1);
+    rows.end = select(exists, rows.end, rows.begin);
+    stageMatrix(e, direction, getMatrix(tile), getMatrix(place), rows,
+                getSpan(last), pad);
+  });
 }
 
 Expr mayOverlap(VectorEmitter &e, Value a, Value b) {

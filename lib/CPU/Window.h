@@ -8,7 +8,7 @@
 #ifndef TILE_LIB_CPU_WINDOW_H
 #define TILE_LIB_CPU_WINDOW_H
 
-#include "View.h"
+#include "Staging.h"
 
 namespace mlir::tile::cpu {
 
@@ -20,8 +20,11 @@ public:
   Window(VectorEmitter &e, const View &tile, ArrayRef<Expr> offsets,
          ArrayRef<int64_t> shape);
 
-  /// Lets `read` and `write` give clipped views.
-  void allowClipping() { mayClip = true; }
+  /// Lets `read` and `write` give the views that suit a map or a reduction:
+  /// clipped ones, or dense ones if the rows are much narrower than a vector.
+  void prepareForRowLoops();
+  /// For a `write` that touches only what `getReach` says is inside.
+  void allowOverhang() { mayOverhang = true; }
   /// Lets `write` pass the caches by if `wanted` holds. Returns whether it
   /// will.
   Expr allowStreaming(const Expr &wanted);
@@ -42,8 +45,6 @@ public:
   const View &getPlace() const { return place; }
 
 private:
-  enum class Direction : uint8_t { In, Out, Add };
-
   void locate(View whole, ArrayRef<Expr> allSizes, ArrayRef<Expr> allOffsets,
               ArrayRef<int64_t> shape);
   Expr isDirect() const;
@@ -51,10 +52,6 @@ private:
   /// `place` if `direct` holds, or else `staged`.
   View choose(const Expr &direct, const View &staged, Value pad) const;
   void stage(const View &tile, Direction direction, Value pad = {}) const;
-  void transfer(const View &tile, Direction direction, Value pad = {}) const;
-  void transferRow(const View &tile, const View &array, const Expr &inside,
-                   const Expr &begin, const Expr &end, Direction direction,
-                   Value pad) const;
 
   VectorEmitter &e;
   View place;
@@ -64,6 +61,8 @@ private:
   /// Whether the offsets on the other axes are inside.
   Expr leadingInside = 1;
   bool mayClip = false;
+  bool mayOverhang = false;
+  bool needsDenseRows = false;
   Expr streams = 0;
 };
 

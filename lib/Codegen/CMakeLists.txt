@@ -9,6 +9,7 @@ tile_library(TileCodegen
   LowerHost.cpp
   Machine.cpp
   Math.cpp
+  Narrow.cpp
   Print.cpp
   LINK TileIR TileRuntime
 )

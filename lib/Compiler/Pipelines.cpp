@@ -51,6 +51,8 @@ void buildFrontEnd(OpPassManager &pm, const FrontEndOptions &options) {
 
 void buildCPULoops(OpPassManager &pm) {
   pm.addPass(createTileLowerHost());
+  pm.addPass(createTileCPUPrepareSums());
+  pm.addPass(createTileCPUMergeBlocks());
   pm.addPass(createTileCPUDistribute());
 }
 

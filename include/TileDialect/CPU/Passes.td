@@ -13,6 +13,26 @@ class Tile_CPUPass<string name> : Pass<name, "ModuleOp"> {
 def Tile_ArchOption : Option<"arch", "arch", "std::string", "\"native\"",
     "An x86-64 or AArch64 processor by its LLVM name, `aarch64`, or `native`">;
 
+def TileCPUPrepareSums : Tile_CPUPass<"tile-cpu-prepare-sums"> {
+  let summary = "Gives each sum of matmuls a loop of its own";
+  let description = [{
+    A loop that only sums matmuls is blocked as one product if it has one sum.
+    This splits those that have more, and gives their matmuls the half-precision
+    operands that wider ones were converted from.
+  }];
+}
+
+def TileCPUMergeBlocks : Tile_CPUPass<"tile-cpu-merge-blocks"> {
+  let summary = "Runs neighbouring blocks with small tiles as one";
+  let description = [{
+    Makes a second kernel whose tiles hold those of 16 or more blocks, which fill
+    vectors where one block's do not. The first kernel runs the blocks that are
+    left over. Blocks that each take one row are merged too, in a launch that
+    passes a column-major array. The kernel must have no loop, branch or matmul,
+    and use its position only to choose adjoining tiles.
+  }];
+}
+
 def TileCPUDistribute : Tile_CPUPass<"tile-cpu-distribute"> {
   let summary = "Turns kernels into loops over ranges of blocks";
   let description = [{

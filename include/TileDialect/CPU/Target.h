@@ -28,6 +28,8 @@ struct Target {
   bool hasAVX512 = false;
   /// VNNI, which sums four products of bytes in one instruction.
   bool hasByteProducts = false;
+  /// One instruction for two products of bf16, as fast as a multiply-add.
+  bool hasPairProducts = false;
 };
 
 } // namespace mlir::tile::cpu

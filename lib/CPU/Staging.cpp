@@ -1,0 +1,194 @@
+#include "Staging.h"
+
+#include "Shared.h"
+
+namespace mlir::tile::cpu {
+namespace {
+
+struct Stager {
+  void emit() const {
+    e.when(
+        equal(array.strides[1], 1), [&] { moveRows(); }, [&] { moveApart(); });
+  }
+
+  /// The tile's extents. Those of the views may be less, if these are whole
+  /// vectors.
+  Expr height;
+  Expr length;
+  VectorEmitter &e;
+  Direction direction;
+  View tile;
+  View array;
+  Span rows;
+  Span columns;
+  Value pad;
+
+private:
+  void forEachVector(function_ref<void(Expr, int64_t)> body) const {
+    int64_t width = e.target.vectorBytes / getByteSize(tile.element);
+    if (length.getConstant())
+      return e.forEachVector(tile.shape[1], width, 1, body);
+    e.loop(0, length, width, [&](Expr first) { body(first, width); });
+  }
+
+  /// Moves elements as memory holds them, under a mask if there is one.
+  void move(const Expr &row, const Expr &first, int64_t width,
+            Value mask) const {
+    Value tileAddress = tile[{row, first}].getAddress(e);
+    View contiguous = array;
+    if (width > 1)
+      contiguous.strides[1] = 1;
+    Value arrayAddress = contiguous[{row, first}].getAddress(e);
+    Value blank = e.toStorage(pad ? e.splat(e.split(pad), width)
+                                  : e.getZeros(tile.element, width));
+    auto type = cast<VectorType>(blank.getType());
+    if (direction == Direction::In)
+      return e.storeVector(tileAddress,
+                           e.loadVector(arrayAddress, type, mask, blank));
+    Expr value = e(e.loadVector(tileAddress, type));
+    if (direction == Direction::Add) {
+      Expr old = e(e.loadVector(arrayAddress, type, mask, blank));
+      value = tile.element.isInteger(1) ? old ^ value : old + value;
+    }
+    e.storeVector(arrayAddress, *value, mask);
+  }
+
+  void moveInside(const Expr &row, const Expr &first, int64_t width) const {
+    Expr skipsMask = width == 1;
+    if (width > 1 && (!e.target.hasAVX512 || !length.getConstant()))
+      skipsMask = (first >= columns.begin) & (first + width <= columns.end);
+    e.when(
+        skipsMask, [&] { move(row, first, width, {}); },
+        [&] {
+          move(row, first, width,
+               *(e.getMask(tile.element, width, columns.end - first) &
+                 !e.getMask(tile.element, width, columns.begin - first)));
+        });
+  }
+
+  void moveRows() const {
+    bool isAll = direction == Direction::In || height.is(1);
+    e.loop(isAll ? 0 : rows.begin, isAll ? height : rows.end, 1, [&](Expr row) {
+      Expr exists = isAll ? below(row - rows.begin, rows.end - rows.begin) : 1;
+      forEachVector([&](Expr first, int64_t width) {
+        // An empty mask is slow on a page that is not mapped, so it is avoided.
+        Expr meets = length.is(width) ? 1
+                                      : (first + width > columns.begin) &
+                                            (first < columns.end);
+        e.when(
+            exists & meets, [&] { moveInside(row, first, width); },
+            [&] {
+              if (direction == Direction::In)
+                tile[row].write(e, first, width, e.split(pad));
+            });
+      });
+    });
+  }
+
+  /// Covers a span with pieces of one size, of which the last may overlap.
+  void cover(const Span &span, int64_t size,
+             function_ref<void(const Expr &)> body) const {
+    e.loop(span.begin, span.end, size, [&](Expr first) {
+      body(size == 1 ? first : min(first, span.end - size));
+    });
+  }
+
+  /// Copies in pieces of `down` by `across` if the array has `stride` on
+  /// `axis`, and runs `otherwise` if not.
+  void copyPieces(int64_t axis, int64_t stride, int64_t down, int64_t across,
+                  function_ref<void()> otherwise) const {
+    View known = array;
+    known.strides[axis] = stride;
+    auto copyAt = [&](const Expr &row, const Expr &column) {
+      View near = tile.slice(0, row, down).slice(1, column, across);
+      View far = known.slice(0, row, down).slice(1, column, across);
+      if (direction == Direction::In)
+        copy(e, far, near);
+      else
+        copy(e, near, far);
+    };
+    // In the array's order.
+    auto copyAll = [&] {
+      cover(axis == 0 ? columns : rows, axis == 0 ? across : down,
+            [&](const Expr &i) {
+              cover(axis == 0 ? rows : columns, axis == 0 ? down : across,
+                    [&](const Expr &j) {
+                      copyAt(axis == 0 ? j : i, axis == 0 ? i : j);
+                    });
+            });
+    };
+    e.when(equal(array.strides[axis], stride) &
+               (rows.end - rows.begin >= down) &
+               (columns.end - columns.begin >= across),
+           copyAll, otherwise);
+  }
+
+  /// For an array whose rows are not contiguous.
+  void moveApart() const {
+    if (direction == Direction::In)
+      e.when((rows.end - rows.begin < height) |
+                 (columns.end - columns.begin < length),
+             [&] {
+               e.loop(0, height, 1, [&](Expr row) {
+                 forEachVector([&](Expr first, int64_t width) {
+                   tile[row].write(e, first, width, e.split(pad));
+                 });
+               });
+             });
+    auto moveElements = [&] {
+      e.loop(rows.begin, rows.end, 1, [&](Expr row) {
+        e.loop(columns.begin, columns.end, 1,
+               [&](Expr column) { move(row, column, 1, {}); });
+      });
+    };
+    int64_t width = e.getNativeWidth(tile.element);
+    auto moveAlternate = [&] {
+      if (direction != Direction::In)
+        return moveElements();
+      copyPieces(1, 2, 1, std::min(width, tile.shape[1]), moveElements);
+    };
+    if (direction == Direction::Add || height.is(1))
+      return moveAlternate();
+    // A square of a column-major array is transposed in registers.
+    int64_t side = std::min(width, e.target.vectorRegisters / 2);
+    copyPieces(0, 1, std::min(side, tile.shape[0]),
+               std::min(side, tile.shape[1]), moveAlternate);
+  }
+};
+
+} // namespace
+
+void stageMatrix(VectorEmitter &e, Direction direction, const View &tile,
+                 const View &array, const Span &rows, const Span &columns,
+                 Value pad) {
+  constexpr int64_t kLeastRows = 16;
+  constexpr int64_t kLeastElements = 1024;
+  int64_t height = tile.shape[0];
+  int64_t length = tile.shape[1];
+  int64_t width = e.target.vectorBytes / getByteSize(tile.element);
+  if (height < kLeastRows || height * length < kLeastElements ||
+      length % width != 0)
+    return Stager{height, length, e, direction, tile, array, rows, columns, pad}
+        .emit();
+
+  SmallVector<View> views{tile, array};
+  for (View &view : views) {
+    view.shape = {kLeastRows, width};
+    view.strides[0] = conceal(e, view.strides[0]);
+  }
+  if (pad)
+    views.push_back(View::splat(pad, {}));
+  auto numbers = llvm::map_to_vector(
+      std::array<Expr, 6>{height, length, rows.begin, rows.end, columns.begin,
+                          columns.end},
+      [&](const Expr &number) { return conceal(e, number); });
+  callShared(e, "stage " + Twine(static_cast<int>(direction)), views, numbers,
+             [&](VectorEmitter &inner, ArrayRef<View> v, ArrayRef<Expr> n) {
+               Stager{n[0],         n[1],         inner,
+                      direction,    v[0],         v[1],
+                      {n[2], n[3]}, {n[4], n[5]}, pad ? v[2].base : Value()}
+                   .emit();
+             });
+}
+
+} // namespace mlir::tile::cpu
