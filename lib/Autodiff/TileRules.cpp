@@ -100,7 +100,8 @@ static void reverseReduce(ReduceOp op, Reverser &r, Value cotangent) {
   auto keepExtremes = [&](const Expr &values) {
     Values inputs{*r.getWide(op.getSource()), *spread(r.getWide(op)), *values};
     return mapTiles(e, inputs, [](ArrayRef<Expr> x) {
-      return select(isExtreme(x[0], x[1]), x[2], 0);
+      // A NaN is always the extreme.
+      return select(equal(x[0], x[1]) | !equal(x[0], x[0]), x[2], 0);
     });
   };
   Expr count = e(sumTo(e, keepExtremes(e.constant(type, 1)), g.getType()));

@@ -1,9 +1,12 @@
 tile_library(TileCPU
+  BlockMerger.cpp
   Contraction.cpp
   ControlFlow.cpp
+  Copy.cpp
   Distribute.cpp
   Elementwise.cpp
   FFT.cpp
+  FuseLoops.cpp
   Indexed.cpp
   LaneMemory.cpp
   LaneVectors.cpp
@@ -29,5 +32,6 @@ tile_library(TileCPU
   View.cpp
   WantedRows.cpp
   Window.cpp
+  Writes.cpp
   LINK TileAnalysis TileCodegen
 )

@@ -184,12 +184,8 @@ private:
   /// Where an operand's padding starts in a chunk, along its `axis`, or else
   /// the chunk's depth.
   Expr findPadding(Value operand, int64_t axis, const Chunk &chunk) {
-    while (auto transpose = operand.getDefiningOp<TransposeOp>()) {
-      axis = transpose.getPermutation()[axis];
-      operand = transpose.getSource();
-    }
-    auto load = operand.getDefiningOp<LoadOp>();
-    if (!slides(load, axis) || load.getPad())
+    LoadOp load = findZeroPaddedLoad(operand, axis);
+    if (!slides(load, axis))
       return chunk.depth;
     return getWindow(load, chunk.first).getReach(axis, chunk.depth);
   }
@@ -239,7 +235,9 @@ private:
   std::tuple<View, Expr, Expr> findPanels(const Slice &makesB,
                                           const Expr &rows) {
     // The panels depend on these integers and on memory that must not change.
-    SmallVector<Expr> key{trips, begin, step};
+    SmallVector<Expr> key{trips};
+    llvm::copy_if(std::array{begin, step}, std::back_inserter(key),
+                  [](const Expr &x) { return !x.getConstant(); });
     Expr keeps = trips <= keptTrips;
     for (Value value : makesB.captured) {
       if (isa<MemRefType>(value.getType()))

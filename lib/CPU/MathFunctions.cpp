@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
+#include <cmath>
 #include <numbers>
 
 namespace mlir::tile::cpu {
@@ -17,6 +18,9 @@ namespace {
 /// SLEEF documents a narrower domain than the type's for these.
 constexpr auto kBeyondSleef =
     std::to_array<StringRef>({"acosh", "asinh", "cosh", "log1p", "sinh"});
+
+/// As many f32 as one instruction can choose from.
+constexpr int kPowers = 32;
 
 /// Adding this rounds to an integer, which the low bits of the sum then hold.
 double getRounder(bool isF32) { return isF32 ? 0x1.8p23 : 0x1.8p52; }
@@ -105,14 +109,52 @@ private:
                 operands);
   }
 
+  Expr callIntrinsic(StringRef name, ValueRange operands) {
+    return e(LLVM::CallIntrinsicOp::create(e, operands[0].getType(),
+                                           e.getStringAttr(name), operands)
+                 .getResult(0));
+  }
+
+  /// y * 2^floor(n), with AVX-512.
+  Expr scale(const Expr &y, const Expr &n) {
+    constexpr int64_t kCurrentRounding = 4;
+    return callIntrinsic(isF32 ? "llvm.x86.avx512.mask.scalef.ps.512"
+                               : "llvm.x86.avx512.mask.scalef.pd.512",
+                         {*y, *n, *y, e.get(-1, e.getIntegerType(width)),
+                          e.get(kCurrentRounding, e.getI32Type())});
+  }
+
+  /// 2^(i / kPowers), where i is the low bits of `index`. For f32 and AVX-512.
+  Expr lookUpPower(const Expr &index) {
+    auto getHalf = [&](int64_t first) {
+      auto powers =
+          llvm::map_to_vector(llvm::seq(first, first + width), [](int64_t i) {
+            return static_cast<float>(
+                std::exp2(static_cast<double>(i) / kPowers));
+          });
+      return *e.constant(DenseElementsAttr::get(
+          cast<VectorType>(index.getType()), ArrayRef(powers)));
+    };
+    return callIntrinsic(
+        "llvm.x86.avx512.vpermi2var.ps.512",
+        {getHalf(0), *e.bitcast(index, integer), getHalf(width)});
+  }
+
   /// exp(x) = 2^n * exp(r), where x = n * ln 2 + r.
   Expr emitExp(Expr x) {
     // Beyond these the result is 0 or infinite. NaN passes through.
     x = min(isF32 ? 89.0 : 710.0, max(isF32 ? -104.0 : -746.0, x));
-    Expr rounded = fma(x, std::numbers::log2e, getRounder(isF32));
-    Expr n = rounded - getRounder(isF32);
+    // With a table of 2^n, n need only be a multiple of its step.
+    bool hasTable = target.hasAVX512 && isF32;
+    double rounder = getRounder(isF32) / (hasTable ? kPowers : 1);
+    Expr rounded = fma(x, std::numbers::log2e, rounder);
+    Expr n = rounded - rounder;
     Expr r = fma(n, isF32 ? -0x1.62e43p-1 : -0x1.62e42fefa39efp-1, x);
     r = fma(n, isF32 ? 0x1.05c61p-29 : -0x1.abc9e3b39803fp-56, r);
+    if (hasTable) {
+      Expr power = lookUpPower(rounded);
+      return scale(fma(power * r, evaluate(e, r, {0x1.0000f6p+0, 0x1.00005p-1}), power), n);
+    }
     Expr y = isF32 ? evaluate(e, r,
                               {1, 0x1.fffff6p-1, 0x1.fffdc2p-2, 0x1.555a7p-3,
                                0x1.573b4ap-5, 0x1.0fa77cp-7})
@@ -122,25 +164,17 @@ private:
                                0x1.6c16c1789d1d7p-10, 0x1.a01a01a7cebcdp-13,
                                0x1.a019b8ca26fcfp-16, 0x1.71de0d85293b8p-19,
                                0x1.2891d4ffbb0f9p-22, 0x1.af390ba7e6f47p-26});
-    if (target.hasAVX512) {
-      constexpr int64_t kCurrentRounding = 4;
-      StringRef name = isF32 ? "llvm.x86.avx512.mask.scalef.ps.512"
-                             : "llvm.x86.avx512.mask.scalef.pd.512";
-      return e(LLVM::CallIntrinsicOp::create(
-                   e, y.getType(), e.getStringAttr(name),
-                   ValueRange{*y, *n, *y, e.get(-1, e.getIntegerType(width)),
-                              e.get(kCurrentRounding, e.getI32Type())})
-                   .getResult(0));
-    }
+    if (target.hasAVX512)
+      return scale(y, n);
     // In two steps, since 2^n alone may be out of range.
     Expr power = e.bitcast(rounded, integer) -
                  e.bitcast(e.constant(x.getType(), getRounder(isF32)), integer);
     Expr half = power >> 1;
-    auto scale = [&](const Expr &exponent) {
+    auto raise = [&](const Expr &exponent) {
       return e.bitcast((exponent + (isF32 ? 127 : 1023)) << (isF32 ? 23 : 52),
                        element);
     };
-    return y * scale(half) * scale(power - half);
+    return y * raise(half) * raise(power - half);
   }
 
   /// Both are +-sin(r), where x = n * pi + r and n is whole for the sine and
@@ -151,16 +185,15 @@ private:
                          : fma(x, std::numbers::inv_pi, rounder);
     Expr n = isCos ? rounded - rounder - 0.5 : rounded - rounder;
     Expr r = x;
-    for (double part : {0x1.921fb6p+1, -0x1.777a5cp-24, -0x1.ee59dap-49})
+    // With all parts positive, a negative zero keeps its sign.
+    for (double part : {0x1.921fb4p+1, 0x1.4442dp-23, 0x1.84698ap-47})
       r = fma(n, -part, r);
     Expr square = r * r;
     Expr y = r * evaluate(e, square,
                           {1, -0x1.55554cp-3, 0x1.110ec2p-7, -0x1.9f6c8ap-13,
                            0x1.5d8a72p-19});
-    y = e.bitcast(e.bitcast(y, integer) ^ (e.bitcast(rounded, integer) << 31),
-                  element);
-    // The reduction loses the sign of a zero.
-    return isCos ? y : select(equal(x, 0), x, y);
+    return e.bitcast(
+        e.bitcast(y, integer) ^ (e.bitcast(rounded, integer) << 31), element);
   }
 
   Emitter &e;

@@ -59,6 +59,9 @@ void Panels::pack(VectorEmitter &e, const View &matrix, const View &packed,
   copyPart(whole, 1, matrix.shape[1] % width);
 }
 
+/// A sum is cut short only in steps of this.
+static constexpr int64_t kUnrolling = 4;
+
 namespace {
 /// Some rows of a product. The same row may come twice.
 class Strip {
@@ -75,18 +78,24 @@ public:
   void emitBlock(const Expr &column, const View &panel,
                  const std::optional<Expr> &end = {}) const {
     Emitter::Values sums = multiply(panel);
+    size_t vectors = sums.size() / rows.size();
+    for (size_t last = vectors - 1; last < sums.size(); last += vectors)
+      sums[last] =
+          sliceLanes(e, sums[last], 0, (panel.shape[1] - 1) % width + 1);
     auto forEachSum = [&](const View &matrix, auto use) {
-      View clipped = matrix;
+      // A complex addend has half as many columns.
+      View part = isa<ComplexType>(matrix.element)
+                      ? matrix.slice(1, column >> 1, 1)
+                      : matrix.slice(1, column, 1);
       if (end)
-        clipped.clip =
-            std::make_shared<View::Clip>(View::Clip{*end, e.get(0, form.real)});
+        part.clip = std::make_shared<View::Clip>(
+            View::Clip{*end - column, e.get(0, form.real)});
       Value *sum = sums.begin();
       for (const Expr &row : rows) {
-        View line = clipped[row];
+        View line = part[row].settle(e);
         for (int64_t first = 0; first < panel.shape[1]; first += width) {
           int64_t count = std::min(width, panel.shape[1] - first);
-          *sum = sliceLanes(e, *sum, 0, count);
-          use(*sum++, line, column + first, count);
+          use(*sum++, line, first, count);
         }
       }
     };
@@ -96,19 +105,18 @@ public:
                                       const Expr &first, int64_t count) {
         sum = *(e(sum) + e(form.readAddend(e, line, first, count)[0]));
       });
-    forEachSum(product.result, [&](Value sum, const View &line,
-                                   const Expr &first, int64_t count) {
-      line.write(e, first, count, e.convert({sum}, line.element));
-    });
-  }
-
-  void prefetchResult(const Expr &column, int64_t count) const {
-    for (const Expr &row : rows) {
-      Value address = product.result[{row, column}].getAddress(e);
-      for (int64_t byte = 0; byte < count * getByteSize(form.real);
-           byte += kCacheLine)
-        e.prefetch(e.advance(address, byte), /*forWriting=*/true);
-    }
+    // With a branch for each sum, LLVM would compute them one after another.
+    View result = product.result;
+    auto writeAll = [&](bool streams) {
+      result.streams = streams ? e.get(1, e.getI1Type()) : Value();
+      forEachSum(result, [&](Value sum, const View &line, const Expr &first,
+                             int64_t count) {
+        line.write(e, first, count, e.convert({sum}, line.element));
+      });
+    };
+    e.when(
+        result.streams ? e(result.streams) : 0, [&] { writeAll(true); },
+        [&] { writeAll(false); });
   }
 
 private:
@@ -119,17 +127,25 @@ private:
     for (Value start : starts)
       sums.append(vectors, splat(e, start, width));
     auto left = llvm::map_to_vector(
-        rows, [&](const Expr &row) { return product.a[row]; });
+        rows, [&](const Expr &row) { return product.a[row].settle(e); });
 
-    // A short sum is unrolled whole, and any other enough to hide the loop.
-    int64_t depth = product.depth.getConstant().value_or(1);
-    int64_t unroll =
-        depth * std::ssize(sums) <= 256 ? depth : std::gcd(depth, 4);
+    // A short sum is unrolled whole, and any other only if it has too few
+    // multiply-adds to hide the loop. With many, LLVM would spill.
+    int64_t depth = product.a.shape[1];
+    int64_t unroll = product.depth.is(depth) && depth * std::ssize(sums) <= 256
+                         ? depth
+                         : std::gcd(depth, std::ssize(sums) < 16 ? kUnrolling : 1);
     return e.loop(
         0, product.depth, unroll, sums, [&](Expr k, ValueRange carried) {
+          if (!product.depth.getConstant())
+            e.usualTrips[e.getBlock()] = depth / unroll;
           Emitter::Values next(carried);
+          View lines = panel.slice(0, k, unroll).settle(e);
+          auto parts = llvm::map_to_vector(left, [&](const View &row) {
+            return row.slice(0, k, unroll).settle(e);
+          });
           for (int64_t step = 0; step < unroll; ++step) {
-            View line = panel[k + step];
+            View line = lines[Expr(step)];
             SmallVector<Value> b;
             for (int64_t first = 0; first < columns; first += width) {
               Lanes read =
@@ -137,8 +153,8 @@ private:
               b.push_back(sliceLanes(e, splat(e, read[0], width), 0, width));
             }
             Value *sum = next.begin();
-            for (const View &row : left) {
-              Value a = splat(e, form.readLeft(e, row[k + step]), width);
+            for (const View &row : parts) {
+              Value a = splat(e, form.readLeft(e, row[Expr(step)]), width);
               for (Value part : b) {
                 *sum = form.multiplyAdd(e, a, part, *sum);
                 ++sum;
@@ -207,7 +223,6 @@ static void emitExactStrip(VectorEmitter &e, const Product &product,
   int64_t width = getVectorWidth(e, product.form.real, most);
   Expr whole = most > width ? product.columns / most : 0;
   e.loop(0, whole, 1, [&](Expr p) {
-    strip.prefetchResult(p * most, most);
     strip.emitBlock(p * most, product.panels[p]);
   });
   View last = product.panels[whole];
@@ -273,6 +288,7 @@ void emitExactProduct(VectorEmitter &e, const Product &product) {
   };
   for (View *view : {&general.a, &general.panels, &general.result})
     loosen(*view);
+  general.a.shape.back() = 1;
   if (general.addend)
     loosen(*general.addend);
   for (Expr *extent : {&general.depth, &general.rows, &general.columns})
@@ -299,7 +315,7 @@ void emitExactProduct(VectorEmitter &e, const Product &product) {
 
 void emitMatmul(VectorEmitter &e, MatmulOp op, const View &a, const View &b,
                 const std::optional<View> &acc, const View &result,
-                const Expr &rows, bool shares) {
+                const Expr &rows, const Expr &usedDepth, bool shares) {
   // Beside this many multiply-adds, a call costs nothing.
   constexpr int64_t kLeastShared = 16384;
   ProductForm form(e.target, op, /*isLong=*/false);
@@ -334,12 +350,17 @@ void emitMatmul(VectorEmitter &e, MatmulOp op, const View &a, const View &b,
       else
         pack(e, {right, panels}, {});
     }
+    Expr used = depth;
+    if (depth % kUnrolling == 0 && depth > 2 * kUnrolling)
+      used = (form.getDepth(usedDepth + (form.getGroup() - 1)) +
+              (kUnrolling - 1)) &
+             -kUnrolling;
     Product product{form,
                     form.viewLeft(left[batch]),
                     panels,
                     addend ? std::optional((*addend)[batch]) : std::nullopt,
                     form.viewResult(result[batch]),
-                    depth,
+                    used,
                     batch.empty() ? rows : height,
                     columns};
     if (isShared)

@@ -40,12 +40,12 @@ struct Product {
 /// have. They all need contiguous rows. One function serves the whole module.
 void emitExactProduct(VectorEmitter &e, const Product &product);
 
-/// A whole `tile.matmul`, of whose result the first `rows` are wanted. `result`
-/// may be the same view as `acc`. If `shares`, matmuls of one form call one
+/// A whole `tile.matmul`, of whose result the first `rows` are wanted. Both
+/// operands are zero beyond `usedDepth`. `result` may be the same view as `acc`. If `shares`, matmuls of one form call one
 /// function.
 void emitMatmul(VectorEmitter &e, MatmulOp op, const View &a, const View &b,
                 const std::optional<View> &acc, const View &result,
-                const Expr &rows, bool shares);
+                const Expr &rows, const Expr &usedDepth, bool shares);
 
 } // namespace mlir::tile::cpu
 

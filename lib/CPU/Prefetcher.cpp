@@ -11,25 +11,24 @@ static constexpr int64_t kLeastDistance = 8192;
 /// The processor follows a run of this length by itself, if it is read in
 /// order.
 static constexpr int64_t kLongRun = 4096;
+static constexpr int64_t kLongestBurst = 16 * kCacheLine;
 
-void Prefetcher::add(View tile, const Expr &advance, bool forWriting,
+void Prefetcher::add(View tile, const Expr &advance, bool startsRows, bool forWriting,
                      const Expr &wanted) {
   int64_t elementBytes = getByteSize(tile.element);
   int64_t bytes = ShapedType::getNumElements(tile.shape) * elementBytes;
   if (bytes > kLargestTile || bytes < kCacheLine)
     return;
   collapse(&tile);
-  bool hasRows =
-      tile.getRank() == 2 && tile.shape[1] * elementBytes >= 2 * kCacheLine;
+  bool hasRows = tile.getRank() == 2 && !startsRows &&
+                 tile.shape[1] * elementBytes >= 2 * kCacheLine;
   int64_t runBytes = hasRows ? tile.shape[1] * elementBytes : bytes;
   // If the runs turn out not to be contiguous or wanted, the prefetches fall
   // harmlessly on the arena.
-  Expr isContiguous = wanted;
-  int64_t span = 1;
-  for (int64_t axis = tile.getRank() - 1; axis >= hasRows; --axis) {
-    isContiguous = isContiguous & below(tile.strides[axis], span + 1);
-    span *= tile.shape[axis];
-  }
+  Expr last = 0;
+  for (int64_t axis = hasRows; axis < tile.getRank(); ++axis)
+    last = last + tile.strides[axis] * (tile.shape[axis] - 1);
+  Expr isContiguous = wanted & below(last, runBytes / elementBytes);
   if (isContiguous.is(0))
     return;
 
@@ -40,7 +39,10 @@ void Prefetcher::add(View tile, const Expr &advance, bool forWriting,
   Expr stride = hasRows ? tile.strides[0] * elementBytes : 0;
   LLVM::StoreOp::create(e, *select(isContiguous, e(ahead), e(e.scratch)), next);
   storeWords(e, e.advance(next, 8), e.get(select(isContiguous, stride, 0)));
-  streams.push_back({next, bytes, runBytes, forWriting});
+  // Where tiles overlap, or overhang their rows, less of each is new.
+  Expr distance = advance * elementBytes;
+  Expr fresh = hasRows ? bytes : select(below(distance, bytes), distance, bytes);
+  streams.push_back({next, bytes, runBytes, fresh, forWriting});
 }
 
 namespace {
@@ -50,10 +52,12 @@ struct Site {
   /// How often it runs in one trip, and how many ops that makes.
   int64_t runs;
   int64_t work;
+  /// Whether it may run less often.
+  bool isUnsure;
 };
 } // namespace
 
-static void findSites(VectorEmitter &e, Block &block, int64_t runs,
+static void findSites(VectorEmitter &e, Block &block, int64_t runs, bool isUnsure,
                       SmallVector<Site> &sites) {
   size_t before = sites.size();
   for (auto loop : block.getOps<scf::ForOp>()) {
@@ -62,10 +66,10 @@ static void findSites(VectorEmitter &e, Block &block, int64_t runs,
             known ? known->getSExtValue() : e.usualTrips.lookup(loop.getBody()))
       findSites(e, *loop.getBody(),
                 std::min(runs * std::min(trips, kLargestTile), kLargestTile),
-                sites);
+                isUnsure || !known, sites);
   }
   if (sites.size() == before)
-    sites.push_back({&block, runs, runs * std::ssize(block.getOperations())});
+    sites.push_back({&block, runs, runs * std::ssize(block.getOperations()), isUnsure});
 }
 
 /// Calls `emit` for each line of `bytes`, between the ops from the insertion
@@ -87,7 +91,7 @@ void Prefetcher::insert(Block &body, bool isElementwise) {
   if (streams.empty())
     return;
   SmallVector<Site> sites;
-  findSites(e, body, 1, sites);
+  findSites(e, body, 1, /*isUnsure=*/false, sites);
   if ((sites.size() == 1 || isElementwise) && sites.front().block != &body &&
       streams.front().runBytes >= kLongRun)
     return;
@@ -112,6 +116,11 @@ void Prefetcher::insert(Block &body, bool isElementwise) {
       return e.advance(tile, byte + row * (stride - stream.runBytes));
     };
 
+    bool fitsL1 = stream.bytes <= kLeastDistance;
+    auto prefetch = [&](const Expr &byte) {
+      e.prefetch(locate(byte), stream.forWriting && fitsL1, fitsL1);
+    };
+
     // A site whose share is too small to be worth a prefetch on each run
     // leaves it to the next.
     int64_t work = 0;
@@ -121,16 +130,20 @@ void Prefetcher::insert(Block &body, bool isElementwise) {
       int64_t step = ceilDiv(stream.bytes * work / total - fetched, site.runs);
       if (step < kCacheLine / 4)
         continue;
-      step = std::min(step, 16 * kCacheLine);
+      step = std::min(step, kLongestBurst);
       fetched += step * site.runs;
       e.setInsertionPoint(site.block,
                           site.block == &body ? top : site.block->begin());
       Expr done = e(loadWords(e, counter, e.getI64Type())[0]);
       storeWords(e, counter, *(done + step));
-      bool fitsL1 = stream.bytes <= kLeastDistance;
-      spread(e, step, [&](int64_t offset) {
-        e.prefetch(locate(done + offset), stream.forWriting && fitsL1, fitsL1);
-      });
+      spread(e, step, [&](int64_t offset) { prefetch(done + offset); });
+    }
+    // Loops that stop short of a ragged edge leave some lines.
+    if (llvm::any_of(sites, std::mem_fn(&Site::isUnsure))) {
+      e.setInsertionPointToEnd(&body);
+      Expr done = e(loadWords(e, counter, e.getI64Type())[0]);
+      e.loop(done, min(stream.freshBytes, done + kLongestBurst), kCacheLine,
+             prefetch);
     }
   }
 }

@@ -17,7 +17,8 @@ public:
   explicit Prefetcher(VectorEmitter &e) : e(e) {}
 
   /// Notes that the body uses `tile`, which moves `advance` elements each trip.
-  void add(View tile, const Expr &advance, bool forWriting, const Expr &wanted);
+  /// If it `startsRows` of its array, it most likely covers them too.
+  void add(View tile, const Expr &advance, bool startsRows, bool forWriting, const Expr &wanted);
   /// Inserts the prefetches, once the whole body has been emitted. If
   /// `isElementwise`, each of its loops moves data from or to memory.
   void insert(Block &body, bool isElementwise);
@@ -29,6 +30,7 @@ private:
     Value next;
     int64_t bytes;
     int64_t runBytes;
+    Expr freshBytes;
     bool forWriting;
   };
 

@@ -203,7 +203,9 @@ private:
     View result = target[at];
     while (result.getRank() > 1)
       result = result[Expr(0)];
-    e.forEachVector(target.shape.back(), width * kAccumulators, 1,
+    // Long runs matter where the rows lie far apart.
+    int64_t vectors = source.map ? kAccumulators : e.target.vectorRegisters / 4;
+    e.forEachVector(target.shape.back(), width * vectors, 1,
                     [&](Expr first, int64_t count) {
                       SmallVector<int64_t> widths = cut(count, width);
                       Group sums =

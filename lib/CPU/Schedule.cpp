@@ -36,9 +36,33 @@ bool feedsOnlyRowLoops(Operation *op) {
     return isa<FFTOp, ReduceOp, ScanOp>(user) && !isPlainReduce(user);
   };
   return llvm::all_of(op->getUsers(), [&](Operation *user) {
-    return isPlainReduce(user) ||
+    return isPlainReduce(user) || isa<StoreOp, AtomicAddOp>(user) ||
            (isa<MapOp>(user) && llvm::none_of(user->getUsers(), mayAbsorb));
   });
+}
+
+LoadOp findZeroPaddedLoad(Value tile, int64_t &axis) {
+  while (auto transpose = tile.getDefiningOp<TransposeOp>()) {
+    axis = transpose.getPermutation()[axis];
+    tile = transpose.getSource();
+  }
+  auto load = tile.getDefiningOp<LoadOp>();
+  return load && !load.getPad() ? load : LoadOp();
+}
+
+SmallVector<Operation *> findFollowers(MapOp map) {
+  SmallVector<Operation *> followers;
+  for (Operation *op = map->getNextNode();; op = op->getNextNode()) {
+    auto reduce = dyn_cast<ReduceOp>(op);
+    if (!(reduce ? reduce.getKind().has_value()
+                 : isa<StoreOp, AtomicAddOp>(op)) ||
+        op->getOperand(0).getDefiningOp() != map)
+      break;
+    followers.push_back(op);
+    if (reduce)
+      break;
+  }
+  return followers.size() > 1 ? followers : SmallVector<Operation *>();
 }
 
 SmallVector<MatmulOp> matchSums(scf::ForOp loop) {
@@ -140,7 +164,12 @@ void Schedule::recordLastUse(Value tile, Operation *earliest) {
 
 void Schedule::plan(Block &block) {
   for (Operation &op : llvm::reverse(block)) {
-    if (Operation *site = findSite(&op))
+    SmallVector<Operation *> followers;
+    if (auto map = dyn_cast<MapOp>(op))
+      followers = findFollowers(map);
+    for (Operation *follower : followers)
+      sites[follower] = &op;
+    if (Operation *site = followers.empty() ? findSite(&op) : nullptr)
       sites[&op] = site;
     for (Value tile : llvm::make_filter_range(op.getResults(), isTile))
       recordLastUse(tile, getSite(&op, block));
@@ -159,7 +188,8 @@ SmallVector<Operation *> Schedule::getWritesDuring(LoadOp load) const {
   // `x = f(x)` reads each element before it writes the same one.
   auto isInPlaceMap = [&](StoreOp store) {
     auto map = store.getValue().getDefiningOp<MapOp>();
-    return store == last && map && sites.lookup(map) == store &&
+    return map && sites.lookup_or(store, store) == last &&
+           sites.lookup_or(map, map) == last &&
            hasNoViews(load) && store.getArray() == load.getArray() &&
            llvm::equal(store.getOffsets(), load.getOffsets()) &&
            store.getValue().getType() == load.getType() &&
@@ -167,6 +197,7 @@ SmallVector<Operation *> Schedule::getWritesDuring(LoadOp load) const {
   };
   return llvm::filter_to_vector(writes, [&](Operation *write) {
     Operation *at = load->getBlock()->findAncestorOpInBlock(*write);
+    at = sites.lookup_or(at, at);
     auto store = dyn_cast<StoreOp>(write);
     return at && load->isBeforeInBlock(at) && !last->isBeforeInBlock(at) &&
            !(store && isInPlaceMap(store));

@@ -24,6 +24,14 @@ MatmulOp matchContraction(scf::ForOp loop);
 /// Whether all users of `op` are loops that can read a clipped view.
 bool feedsOnlyRowLoops(Operation *op);
 
+/// The writes and the reduction that come straight after `map` and share its
+/// loop, if there are several.
+SmallVector<Operation *> findFollowers(MapOp map);
+
+/// The load with no `pad` of which `tile` is a transpose, if any. `axis` becomes
+/// the load's.
+LoadOp findZeroPaddedLoad(Value tile, int64_t &axis);
+
 /// The array that `op` writes, or null.
 Value getWrittenArray(Operation *op);
 

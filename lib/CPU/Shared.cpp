@@ -21,10 +21,7 @@ void callShared(VectorEmitter &e, const Twine &purpose, ArrayRef<View> views,
   llvm::raw_string_ostream os(form);
   for (View &view : innerViews) {
     assert(!view.clip);
-    if (view.kind == View::Kind::Memory) {
-      view.base = view.getAddress(e);
-      view.offset = 0;
-    }
+    view = view.settle(e);
     view.streams = {};
     os << ';' << static_cast<int>(view.kind) << view.adds << view.element << ' '
        << view.getRank() << ' ';

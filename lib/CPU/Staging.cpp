@@ -24,8 +24,12 @@ struct Stager {
   Value pad;
 
 private:
+  int64_t getWidth() const {
+    return e.target.vectorBytes / getByteSize(tile.element);
+  }
+
   void forEachVector(function_ref<void(Expr, int64_t)> body) const {
-    int64_t width = e.target.vectorBytes / getByteSize(tile.element);
+    int64_t width = getWidth();
     if (length.getConstant())
       return e.forEachVector(tile.shape[1], width, 1, body);
     e.loop(0, length, width, [&](Expr first) { body(first, width); });
@@ -66,7 +70,23 @@ private:
         });
   }
 
+  void fillRows(const Expr &begin, const Expr &end) const {
+    if (direction == Direction::In)
+      e.loop(begin, end, 1, [&](Expr row) {
+        forEachVector([&](Expr first, int64_t width) {
+          tile[row].write(e, first, width, e.split(pad));
+        });
+      });
+  }
+
   void moveRows() const {
+    // Short rows cannot afford a branch each.
+    if (length.getConstant() && !height.is(1) && tile.shape[1] <= getWidth()) {
+      fillRows(0, rows.begin);
+      e.loop(rows.begin, rows.end, 1,
+             [&](Expr row) { moveInside(row, 0, tile.shape[1]); });
+      return fillRows(rows.end, height);
+    }
     bool isAll = direction == Direction::In || height.is(1);
     e.loop(isAll ? 0 : rows.begin, isAll ? height : rows.end, 1, [&](Expr row) {
       Expr exists = isAll ? below(row - rows.begin, rows.end - rows.begin) : 1;
@@ -99,6 +119,7 @@ private:
                   function_ref<void()> otherwise) const {
     View known = array;
     known.strides[axis] = stride;
+    known.adds = direction == Direction::Add;
     auto copyAt = [&](const Expr &row, const Expr &column) {
       View near = tile.slice(0, row, down).slice(1, column, across);
       View far = known.slice(0, row, down).slice(1, column, across);
@@ -117,9 +138,12 @@ private:
                     });
             });
     };
-    e.when(equal(array.strides[axis], stride) &
-               (rows.end - rows.begin >= down) &
-               (columns.end - columns.begin >= across),
+    auto fits = [&](const Span &span, int64_t size) {
+      Expr count = span.end - span.begin;
+      return known.adds ? equal(count % size, 0) : count >= size;
+    };
+    e.when(equal(array.strides[axis], stride) & fits(rows, down) &
+               fits(columns, across),
            copyAll, otherwise);
   }
 
@@ -128,13 +152,7 @@ private:
     if (direction == Direction::In)
       e.when((rows.end - rows.begin < height) |
                  (columns.end - columns.begin < length),
-             [&] {
-               e.loop(0, height, 1, [&](Expr row) {
-                 forEachVector([&](Expr first, int64_t width) {
-                   tile[row].write(e, first, width, e.split(pad));
-                 });
-               });
-             });
+             [&] { fillRows(0, height); });
     auto moveElements = [&] {
       e.loop(rows.begin, rows.end, 1, [&](Expr row) {
         e.loop(columns.begin, columns.end, 1,
@@ -147,7 +165,7 @@ private:
         return moveElements();
       copyPieces(1, 2, 1, std::min(width, tile.shape[1]), moveElements);
     };
-    if (direction == Direction::Add || height.is(1))
+    if (height.is(1))
       return moveAlternate();
     // A square of a column-major array is transposed in registers.
     int64_t side = std::min(width, e.target.vectorRegisters / 2);

@@ -63,9 +63,12 @@ llvm::Expected<Target> Target::get(llvm::StringRef arch) {
 }
 
 std::unique_ptr<llvm::TargetMachine> Target::createMachine() const {
+  // The next level only adds a second scheduler, which gains nothing on a
+  // processor that reorders instructions itself.
+  auto level = llvm::CodeGenOptLevel::Less;
   return std::unique_ptr<llvm::TargetMachine>(
       findBackEnd(triple)->createTargetMachine(triple, cpu, features, {},
-                                               llvm::Reloc::PIC_));
+                                               llvm::Reloc::PIC_, {}, level));
 }
 
 std::vector<std::string> Target::listFeatures() const {

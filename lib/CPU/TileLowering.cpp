@@ -55,26 +55,6 @@ Expr TileLowering::mayChange(Value array, ArrayRef<Operation *> writes) {
   return changes;
 }
 
-Expr TileLowering::outgrowsCaches(Value array) {
-  // Half as much again as a common last-level cache.
-  constexpr int64_t kLeastBytes = 48 << 20;
-  if (!isFixed(array) || llvm::any_of(array.getUsers(), llvm::IsaPred<LoadOp>))
-    return 0;
-  Expr total = 0;
-  for (Operation &op : entry)
-    for (Value other : op.getResults()) {
-      if (!scalars.contains(other) ||
-          llvm::none_of(other.getUsers(), llvm::IsaPred<LoadOp, StoreOp>) ||
-          !isArray(other))
-        continue;
-      Expr bytes = getByteSize(getElementTypeOrSelf(other));
-      for (const Expr &size : ArrayLayout(e, scalars.lookup(other)).sizes)
-        bytes = bytes * size;
-      total = total + bytes;
-    }
-  return total >= kLeastBytes;
-}
-
 void TileLowering::prefetchNext(Operation *access, Value array,
                                 ValueRange offsets, const Window &window,
                                 const Expr &wanted) {
@@ -93,8 +73,9 @@ void TileLowering::prefetchNext(Operation *access, Value array,
   if (advance.is(0))
     return;
   Lanes step = e.convert({scalars.lookup(loop.getStep())}, e.getI64Type());
-  prefetcher->add(window.getPlace(), advance * e(step[0]), !isa<LoadOp>(access),
-                  wanted);
+  prefetcher->add(window.getPlace(), advance * e(step[0]),
+                  /*startsRows=*/isConstantIntValue(offsets.back(), 0),
+                  !isa<LoadOp>(access), wanted);
 }
 
 std::optional<Expr> TileLowering::getWantedRows(ValueRange tiles) {
@@ -129,25 +110,40 @@ View TileLowering::getDestination(Value tile) {
   return views[tile] = *view;
 }
 
-/// `streamed` is the result that the caller reads from the source.
-Source TileLowering::prepareMap(MapOp map, Value streamed) {
+Source TileLowering::prepareMap(MapOp map, function_ref<bool(Value)> isKept) {
   Source source(map, scalars);
   source.rows = getWantedRows(map.getResults());
   for (Value input : map.getInputs())
     source.inputs.push_back(makeReadable(e, getView(input)));
-  for (OpResult result : map.getResults()) {
-    if (result == streamed)
-      source.result = result.getResultNumber();
-    if (result != streamed || !result.hasOneUse())
+  for (OpResult result : map.getResults())
+    if (isKept(result))
       source.outputs.emplace_back(result.getResultNumber(),
                                   getDestination(result));
-  }
   return source;
 }
 
+void TileLowering::emitMapWithUsers(MapOp map) {
+  SmallVector<Operation *> users = findFollowers(map);
+  Source source = prepareMap(map, [&](Value result) {
+    return users.empty() ||
+           !llvm::all_of(result.getUsers(), [&](Operation *user) {
+             return llvm::is_contained(users, user);
+           });
+  });
+  if (users.empty())
+    emitMap(e, source);
+  else
+    emitTogether(source, users);
+}
+
 Source TileLowering::getSource(Value tile) {
-  if (!views.contains(tile))
-    return prepareMap(tile.getDefiningOp<MapOp>(), tile);
+  if (!views.contains(tile)) {
+    Source source = prepareMap(tile.getDefiningOp<MapOp>(), [&](Value result) {
+      return result != tile || !tile.hasOneUse();
+    });
+    source.result = cast<OpResult>(tile).getResultNumber();
+    return source;
+  }
   Source source(makeReadable(e, getView(tile)));
   source.rows = getWantedRows(tile);
   return source;
@@ -160,6 +156,18 @@ void TileLowering::emit(Block &block) {
     for (Value tile : schedule.getDying(&op))
       views.erase(tile);
   }
+}
+
+/// Whether a matmul would spend much of its time on finding the rows of `load`,
+/// which most likely follow each other in their array.
+static bool isSmallLeftOperand(LoadOp load) {
+  constexpr int64_t kMostElements = 1024;
+  auto loop = dyn_cast<scf::ForOp>(load->getParentOp());
+  return load->hasOneUse() && isa<MatmulOp>(*load->user_begin()) &&
+         load->use_begin()->getOperandNumber() == 0 &&
+         load.getType().getNumElements() <= kMostElements &&
+         isConstantIntValue(load.getOffsets().back(), 0) &&
+         !(loop && matchContraction(loop));
 }
 
 View TileLowering::makeView(Operation *op) {
@@ -215,6 +223,8 @@ View TileLowering::makeView(Operation *op) {
         prefetchNext(load, load.getArray(), load.getOffsets(), window);
         if (feedsOnlyRowLoops(load))
           window.prepareForRowLoops();
+        else if (isSmallLeftOperand(load))
+          window.requireDenseRows();
         return window.read(
             scalars.lookupOrNull(load.getPad()),
             mayChange(load.getArray(), schedule.getWritesDuring(load)));
@@ -240,7 +250,7 @@ void TileLowering::emit(Operation *op) {
     return;
   }
   llvm::TypeSwitch<Operation *>(op)
-      .Case([&](MapOp map) { emitMap(e, prepareMap(map)); })
+      .Case([&](MapOp map) { emitMapWithUsers(map); })
       .Case([&](SimtOp simt) {
         emitSimt(
             e, simt,
@@ -275,16 +285,7 @@ void TileLowering::emit(Operation *op) {
         Source source = getSource(fft.getSource());
         emitFFT(e, fft, source, getDestination(fft));
       })
-      .Case([&](MatmulOp matmul) {
-        std::optional<View> acc;
-        if (matmul.getAcc())
-          acc = getView(matmul.getAcc());
-        View result = getDestination(matmul);
-        emitMatmul(e, matmul, getView(matmul.getA()), getView(matmul.getB()),
-                   acc, result,
-                   getWantedRows(matmul.getResult()).value_or(result.shape[0]),
-                   sharesMatmuls);
-      })
+      .Case([&](MatmulOp matmul) { emitProductOf(matmul); })
       .Case([&](UpdateOp update) {
         View result = getDestination(update);
         View part = getView(update.getValue());
@@ -302,8 +303,7 @@ void TileLowering::emit(Operation *op) {
         }
       })
       .Case<GatherOp, ScatterOp, AtomicOp>([&](auto) { emitAccess(op); })
-      .Case([&](StoreOp store) { emitStore(store); })
-      .Case([&](AtomicAddOp add) { emitAtomicAdd(add); })
+      .Case<StoreOp, AtomicAddOp>([&](auto) { emitWrite(op); })
       .Case([&](ExtractOp extract) { emitExtract(extract); })
       .Default([&](Operation *) {
         View view = makeView(op);
@@ -311,56 +311,26 @@ void TileLowering::emit(Operation *op) {
       });
 }
 
-/// Whether `emitInto` writes the tile row by row, once.
-bool TileLowering::isElementwise(Value tile) const {
-  return views.contains(tile) ? isReadable(getView(tile))
-                              : isa<MapOp>(tile.getDefiningOp());
-}
-
-void TileLowering::emitInto(Value tile, const View &target) {
-  if (isElementwise(tile)) {
-    Source source = getSource(tile);
-    source.outputs.emplace_back(source.result, target);
-    emitMap(e, source);
-  } else if (views.contains(tile)) {
-    copy(e, getView(tile), target);
-  } else {
-    destinations[tile] = target;
-    emit(tile.getDefiningOp());
-  }
-}
-
-void TileLowering::emitStore(StoreOp op) {
-  Value tile = op.getValue();
-  Window window = getWindow(op.getArray(), op.getOffsets(), tile);
-  Expr streams = 0;
-  if (isElementwise(tile)) {
-    window.prepareForRowLoops();
-    streams = window.allowStreaming(outgrowsCaches(op.getArray()));
-  }
-  prefetchNext(op, op.getArray(), op.getOffsets(), window, !streams);
-  auto loop = tile.getDefiningOp<scf::ForOp>();
-  // A gather or a loop reads its arrays while it writes the result.
-  Expr overlaps = 0;
-  if (auto gather = tile.getDefiningOp<GatherOp>();
-      gather && !views.contains(tile) && isArray(gather.getSource()))
-    overlaps = mayChange(gather.getSource(), op.getOperation());
-  if (!loop || views.contains(tile))
-    return window.write([&](const View &target) { emitInto(tile, target); },
-                        overlaps);
-  loop.walk([&](LoadOp load) {
-    overlaps = overlaps | mayChange(load.getArray(), op.getOperation());
-  });
-  // A sum that has to be rounded is copied whole.
-  if (matchContraction(loop).getAccumulationType() == getElementTypeOrSelf(tile))
-    window.allowOverhang();
-  window.write(
-      [&](const View &target) {
-        emitContraction(*this, loop, target,
-                        window.getReach(0, target.shape[0]),
-                        window.getReach(1, target.shape[1]));
-      },
-      overlaps);
+void TileLowering::emitProductOf(MatmulOp op) {
+  auto findPadding = [&](Value operand, int64_t fromLast) -> Expr {
+    int64_t axis = std::ssize(getShapeOf(operand)) - fromLast;
+    int64_t depth = getShapeOf(operand)[axis];
+    LoadOp load = findZeroPaddedLoad(operand, axis);
+    return load ? getWindow(load.getArray(), load.getOffsets(), load)
+                      .getReach(axis, depth)
+                : depth;
+  };
+  Expr inA = findPadding(op.getA(), 1);
+  Expr inB = findPadding(op.getB(), 2);
+  int64_t depth = getShapeOf(op.getA()).back();
+  std::optional<View> acc;
+  if (op.getAcc())
+    acc = getView(op.getAcc());
+  View result = getDestination(op);
+  emitMatmul(e, op, getView(op.getA()), getView(op.getB()), acc, result,
+             getWantedRows(op.getResult()).value_or(result.shape[0]),
+             inA.is(depth) || inB.is(depth) ? depth : max(inA, inB),
+             sharesMatmuls);
 }
 
 void TileLowering::emitExtract(ExtractOp op) {
@@ -380,21 +350,6 @@ void TileLowering::emitExtract(ExtractOp op) {
                                    : createZero(e, e.getLoc(), op.getType())};
       });
   scalars.map(op.getResult(), value[0]);
-}
-
-void TileLowering::emitAtomicAdd(AtomicAddOp op) {
-  Value value = op.getValue();
-  Window window = getWindow(op.getArray(), op.getOffsets(), value);
-  if (isTile(value) && isElementwise(value))
-    window.prepareForRowLoops();
-  prefetchNext(op, op.getArray(), op.getOffsets(), window);
-  awaitTurn(e);
-  window.add([&](const View &target) {
-    if (isTile(value))
-      emitInto(value, target);
-    else
-      copy(e, View::splat(scalars.lookup(value), {}), target);
-  });
 }
 
 void TileLowering::emitAccess(Operation *op) {

@@ -37,6 +37,9 @@ public:
   DenseMap<Value, View> views;
 
 private:
+  /// What fills a window, which decides the views that it can be given.
+  enum class Producer : uint8_t { RowLoop, Matmul, ExactProduct, Other };
+
   /// If `access` moves steadily through its array from one trip of a loop to
   /// the next, has its next tile prefetched.
   void prefetchNext(Operation *access, Value array, ValueRange offsets,
@@ -47,7 +50,11 @@ private:
   std::optional<Expr> getWantedRows(ValueRange tiles);
   View getDestination(Value tile);
   Source getSource(Value tile);
-  Source prepareMap(MapOp map, Value streamed = {});
+  /// The results that `isKept` accepts are written to their destinations.
+  Source prepareMap(MapOp map, function_ref<bool(Value)> isKept);
+  void emitMapWithUsers(MapOp map);
+  /// One loop for a map and the `users` that `findFollowers` gives.
+  void emitTogether(Source &source, ArrayRef<Operation *> users);
   Window getWindow(const View &tile, ValueRange offsets,
                    ArrayRef<int64_t> shape);
   /// For the ops that need no loop of their own.
@@ -55,9 +62,13 @@ private:
   bool isElementwise(Value tile) const;
   /// Computes the tile if it is deferred, and copies it otherwise.
   void emitInto(Value tile, const View &target);
-  void emitStore(StoreOp op);
+  /// These take a store or an atomic addition. The first has `produce` fill its
+  /// window.
+  void write(Operation *op, Producer producer, const Expr &mustCopy,
+             function_ref<void(const View &)> produce);
+  void emitWrite(Operation *op);
+  void emitProductOf(MatmulOp op);
   void emitExtract(ExtractOp op);
-  void emitAtomicAdd(AtomicAddOp op);
   /// A gather, a scatter or an atomic.
   void emitAccess(Operation *op);
   void emitControlFlow(Operation *op);

@@ -245,16 +245,24 @@ void VectorEmitter::stream(Value address, Type element, const Lanes &lanes,
   hasStreams = true;
   Value all = toStorage(lanes);
   int64_t partBytes = getByteSize(getPartType(element));
-  for (int64_t byte = 0; byte < getWidth(all) * partBytes;
-       byte += kStreamAlignment)
-    when(count * getByteSize(element) > byte, [&] {
-      LLVM::StoreOp::create(*this,
-                            sliceLanes(*this, all, byte / partBytes,
-                                       kStreamAlignment / partBytes),
-                            advance(address, byte), kStreamAlignment,
-                            /*isVolatile=*/false,
-                            /*isNonTemporal=*/true);
-    });
+  int64_t bytes = getWidth(all) * partBytes;
+  auto storePieces = [&](int64_t size) {
+    for (int64_t byte = 0; byte < bytes; byte += size)
+      when(count * getByteSize(element) > byte, [&] {
+        LLVM::StoreOp::create(
+            *this, sliceLanes(*this, all, byte / partBytes, size / partBytes),
+            advance(address, byte), size, /*isVolatile=*/false,
+            /*isNonTemporal=*/true);
+      });
+  };
+  Expr isAligned = 0;
+  if (target.vectorBytes == kCacheLine && bytes % kCacheLine == 0 &&
+      count.getConstant())
+    isAligned = equal(
+        make<LLVM::PtrToIntOp>(getI64Type(), address) & (kCacheLine - 1), 0);
+  when(
+      isAligned, [&] { storePieces(kCacheLine); },
+      [&] { storePieces(kStreamAlignment); });
 }
 
 void VectorEmitter::finishStreams() {

@@ -124,6 +124,15 @@ std::optional<View> View::sliceInside(ArrayRef<Expr> offsets,
   return view;
 }
 
+View View::settle(VectorEmitter &e) const {
+  View view = *this;
+  if (kind == Kind::Memory) {
+    view.base = getAddress(e);
+    view.offset = 0;
+  }
+  return view;
+}
+
 Value View::getAddress(VectorEmitter &e) const {
   assert(kind == Kind::Memory);
   return e.advance(base, offset * getByteSize(element));
@@ -255,126 +264,6 @@ void collapse(ArrayRef<View *> views) {
       view->shape = {1};
       view->strides = {view->kind == View::Kind::Splat ? 0 : 1};
     }
-}
-
-/// Moves the axis on which `by` is contiguous to position `last`, in both.
-static bool moveContiguousAxis(View &by, View &other, int64_t last) {
-  for (int64_t axis = last; axis >= 0; --axis)
-    if (by.strides[axis].is(1)) {
-      for (View *view : {&by, &other}) {
-        std::swap(view->shape[axis], view->shape[last]);
-        std::swap(view->strides[axis], view->strides[last]);
-      }
-      return true;
-    }
-  return false;
-}
-
-/// Copies a matrix whose columns are contiguous to one whose rows are.
-static void copyTransposing(VectorEmitter &e, const View &from, const View &to,
-                            int64_t side, bool isUnsigned) {
-  View columns = from.transpose({1, 0});
-  if (to.shape[1] == 2 && to.strides[0].is(2)) {
-    // Pairs that follow each other are one run of memory.
-    View run = to[Expr(0)];
-    return e.forEachVector(to.shape[0], side, 1, [&](Expr row, int64_t height) {
-      auto read = [&](int64_t i) {
-        return e.convert(columns[Expr(i)].read(e, row, height), to.element,
-                         isUnsigned);
-      };
-      Lanes pairs = read(0);
-      for (auto [even, odd] : llvm::zip(pairs, read(1)))
-        even = shuffle(e, even, odd, 2 * height,
-                       [&](int64_t i) { return i / 2 + i % 2 * height; });
-      run.write(e, 2 * row, 2 * height, pairs);
-    });
-  }
-  e.forEachVector(to.shape[0], side, 1, [&](Expr row, int64_t height) {
-    e.forEachVector(to.shape[1], side, 1, [&](Expr column, int64_t width) {
-      SmallVector<Lanes> in;
-      for (int64_t i = 0; i < width; ++i)
-        in.push_back(e.convert(columns[column + i].read(e, row, height),
-                               to.element, isUnsigned));
-      in.resize(roundUpToPowerOf2(width), Lanes(in.back()));
-      SmallVector<Lanes> out(height);
-      for (size_t part = 0; part < in[0].size(); ++part) {
-        SmallVector<Value> rows =
-            e.transpose(llvm::map_to_vector(in, [&](const Lanes &lanes) {
-              return sliceLanes(e, lanes[part], 0, roundUpToPowerOf2(height));
-            }));
-        for (int64_t i = 0; i < height; ++i)
-          out[i].push_back(sliceLanes(e, rows[i], 0, width));
-      }
-      for (int64_t i = 0; i < height; ++i)
-        to[row + i].write(e, column, width, out[i]);
-    });
-  });
-}
-
-static bool isReadable(const View &view, int64_t axis) {
-  return axis < 0 || view.kind != View::Kind::Memory ||
-         llvm::is_contained({0, 1, -1, 2},
-                            view.strides[axis].getConstant().value_or(3));
-}
-
-bool isReadable(const View &view) {
-  return isReadable(view, view.getVectorAxis());
-}
-
-void copy(VectorEmitter &e, View from, View to, bool isUnsigned) {
-  if (from.isSameAs(to))
-    return;
-  collapse({&from, &to});
-  int64_t last = to.getRank() - 1;
-  int64_t width =
-      std::min(e.getNativeWidth(from.element), e.getNativeWidth(to.element));
-  if (!moveContiguousAxis(to, from, last)) {
-    width = 1;
-  } else if (!isReadable(from, last)) {
-    if (moveContiguousAxis(from, to, last - 1)) {
-      // A square of this side fits in the registers.
-      int64_t side = std::min(width, e.target.vectorRegisters / 2);
-      e.nest(ArrayRef(to.shape).drop_back(2), [&](ArrayRef<Expr> position) {
-        copyTransposing(e, from[position], to[position], side, isUnsigned);
-      });
-      return;
-    }
-    width = 1;
-  }
-  e.nest(ArrayRef(to.shape).drop_back(), [&](ArrayRef<Expr> position) {
-    View source = from[position];
-    View target = to[position];
-    e.forEachVector(to.shape.back(), width, 4, [&](Expr first, int64_t count) {
-      target.write(
-          e, first, count,
-          e.convert(source.read(e, first, count), to.element, isUnsigned));
-    });
-  });
-}
-
-View makeReadable(VectorEmitter &e, const View &view, Type element,
-                  bool isUnsigned) {
-  if (!element)
-    element = view.element;
-  if (element == view.element && isReadable(view))
-    return view;
-  // Copy each element once, however often the view repeats it.
-  View distinct = view;
-  for (auto [extent, stride] : llvm::zip(distinct.shape, distinct.strides))
-    if (stride.is(0))
-      extent = 1;
-  View result = View::allocate(e, element, distinct.shape);
-  copy(e, distinct, result, isUnsigned);
-  return result.broadcast(view.shape);
-}
-
-View makeContiguous(VectorEmitter &e, const View &view) {
-  int64_t axis = view.getVectorAxis();
-  if (view.kind == View::Kind::Memory && (axis < 0 || view.strides[axis].is(1)))
-    return view;
-  View result = View::allocate(e, view.element, view.shape);
-  copy(e, view, result);
-  return result;
 }
 
 } // namespace mlir::tile::cpu

@@ -46,6 +46,8 @@ struct View {
   std::optional<View> sliceInside(ArrayRef<Expr> offsets,
                                   ArrayRef<int64_t> to) const;
 
+  /// The same view, with its offset added once and for all.
+  View settle(VectorEmitter &e) const;
   Value getAddress(VectorEmitter &e) const;
   /// Of a view of rank 1: `width` elements, or a scalar if they are all equal.
   /// A width above 1 needs a constant stride, and is slow unless `isReadable`.

@@ -113,8 +113,9 @@ void Window::write(function_ref<void(const View &)> produce,
   e.when(!direct, [&] { stage(staged, Direction::Out); });
 }
 
-void Window::add(function_ref<void(const View &)> produce) const {
-  Expr direct = isDirect();
+void Window::add(function_ref<void(const View &)> produce,
+                 const Expr &mustCopy) const {
+  Expr direct = isDirect() & !mustCopy;
   View staged = allocateUnless(direct);
   // Adding to a negative zero changes no number.
   e.when(!direct, [&] {
@@ -129,19 +130,24 @@ void Window::add(function_ref<void(const View &)> produce) const {
 }
 
 Expr Window::allowStreaming(const Expr &wanted) {
-  // Short rows would leave many cache lines partly written.
+  // Short runs would leave many cache lines partly written.
+  constexpr int64_t kLeastRun = 8 * kCacheLine;
   int64_t bytes = getByteSize(place.element);
   int64_t axis = place.getVectorAxis();
-  if (!e.target.triple.isX86() || bytes < 4 || axis < 0 ||
-      place.shape[axis] * bytes % kStreamAlignment != 0 ||
-      place.shape[axis] * bytes < 8 * kCacheLine)
+  if (!e.target.triple.isX86() || bytes < 4 || axis < 0)
     return 0;
+  int64_t rowBytes = place.shape[axis] * bytes;
+  bool isShort = rowBytes < kLeastRun;
+  if (rowBytes % kStreamAlignment != 0 ||
+      (isShort && (axis == 0 || rowBytes * place.shape[axis - 1] < kLeastRun)))
+    return 0;
+  Expr isLong = isShort ? equal(place.strides[axis - 1], place.shape[axis]) : 1;
   Expr bits = e.make<LLVM::PtrToIntOp>(e.getI64Type(), place.base) |
               getReach(axis, place.shape[axis]) * bytes;
   for (const Expr &stride : ArrayRef(place.strides).take_front(axis))
     bits = bits | stride * bytes;
   return streams =
-             wanted & isDirect() & equal(bits & (kStreamAlignment - 1), 0);
+             wanted & isLong & isDirect() & equal(bits & (kStreamAlignment - 1), 0);
 }
 
 void Window::stage(const View &tile, Direction direction, Value pad) const {

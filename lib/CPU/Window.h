@@ -23,6 +23,8 @@ public:
   /// Lets `read` and `write` give the views that suit a map or a reduction:
   /// clipped ones, or dense ones if the rows are much narrower than a vector.
   void prepareForRowLoops();
+  /// Gives the rows of the views a constant stride.
+  void requireDenseRows() { needsDenseRows = place.getVectorAxis() > 0; }
   /// For a `write` that touches only what `getReach` says is inside.
   void allowOverhang() { mayOverhang = true; }
   /// Lets `write` pass the caches by if `wanted` holds. Returns whether it
@@ -35,7 +37,8 @@ public:
              const Expr &mustCopy = 0) const;
   /// Has `produce` write each element of a view once, and adds those to the
   /// window, with no synchronisation.
-  void add(function_ref<void(const View &)> produce) const;
+  void add(function_ref<void(const View &)> produce,
+           const Expr &mustCopy = 0) const;
 
   /// Whether the tile's first `extents` elements on each axis are inside.
   Expr contains(ArrayRef<Expr> extents) const;

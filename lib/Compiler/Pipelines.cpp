@@ -49,10 +49,12 @@ void buildFrontEnd(OpPassManager &pm, const FrontEndOptions &options) {
   pm.addPass(createTileFuse({options.fuses}));
 }
 
-void buildCPULoops(OpPassManager &pm) {
+void buildCPULoops(OpPassManager &pm, bool fuses) {
   pm.addPass(createTileLowerHost());
   pm.addPass(createTileCPUPrepareSums());
   pm.addPass(createTileCPUMergeBlocks());
+  if (fuses)
+    pm.addPass(createTileCPUFuseLoops());
   pm.addPass(createTileCPUDistribute());
 }
 

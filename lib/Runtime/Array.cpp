@@ -133,6 +133,14 @@ static void copyAxes(Strided to, Strided from, std::span<const int64_t> shape) {
     std::memcpy(to.data, from.data, Bytes);
     return;
   }
+  // A column-major target is written in its own order.
+  if (shape.size() == 2 && to.strides[0] == 1 && to.strides[1] != 1) {
+    auto turn = [](std::span<const int64_t> pair) {
+      return std::array{pair[1], pair[0]};
+    };
+    return copyAxes<Bytes>({to.data, turn(to.strides)},
+                           {from.data, turn(from.strides)}, turn(shape));
+  }
   int64_t count = shape[0];
   int64_t toStep = to.strides[0] * Bytes;
   int64_t fromStep = from.strides[0] * Bytes;

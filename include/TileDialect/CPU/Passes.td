@@ -17,8 +17,8 @@ def TileCPUPrepareSums : Tile_CPUPass<"tile-cpu-prepare-sums"> {
   let summary = "Gives each sum of matmuls a loop of its own";
   let description = [{
     A loop that only sums matmuls is blocked as one product if it has one sum.
-    This splits those that have more, and gives their matmuls the half-precision
-    operands that wider ones were converted from.
+    This splits those that have more, flattens nests of short ones, and gives
+    their matmuls the half-precision operands that wider ones were converted from.
   }];
 }
 
@@ -30,6 +30,14 @@ def TileCPUMergeBlocks : Tile_CPUPass<"tile-cpu-merge-blocks"> {
     left over. Blocks that each take one row are merged too, in a launch that
     passes a column-major array. The kernel must have no loop, branch or matmul,
     and use its position only to choose adjoining tiles.
+  }];
+}
+
+def TileCPUFuseLoops : Tile_CPUPass<"tile-cpu-fuse-loops"> {
+  let summary = "Makes one map of those that can share a pass over a tile";
+  let description = [{
+    Merges maps of one shape that no reduction separates, and puts their writes
+    and at most one reduction straight after them. All these become one loop.
   }];
 }
 

@@ -34,7 +34,7 @@ struct FrontEndOptions {
 /// Checks, differentiates, guards, normalises and fuses. The result is tile IR.
 void buildFrontEnd(OpPassManager &pm, const FrontEndOptions &options = {});
 /// Lowers host code, and turns kernels into loops over blocks.
-void buildCPULoops(OpPassManager &pm);
+void buildCPULoops(OpPassManager &pm, bool fuses = true);
 /// Lowers tiles and math to native vectors.
 void buildCPUVectors(OpPassManager &pm, const CPUOptions &options);
 /// Lowers what is left to the LLVM dialect.
