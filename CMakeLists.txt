@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(TileDialect VERSION 0.4.0 LANGUAGES C CXX)
+project(TileDialect VERSION 0.5.0 LANGUAGES C CXX)
 
 include(CMakeDependentOption)
 option(TILE_BUILD_COMPILER "Build the compiler and the tools, which need MLIR" ON)

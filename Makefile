@@ -9,7 +9,7 @@ VENV = build/venv
 WITH_RUNTIME = g++ -std=c++20 -O2 -Iinclude -Lbuild/lib -Wl,--no-as-needed -lTileRuntime \
                -Wl,-rpath,'$$ORIGIN/../lib'
 
-.PHONY: build demo test test-sanitizers fuzz fuzz-parsers bench-scaling test-gpu-matrix test-packages test-foreign-ptx gpu-bundle gpu-report lint format docs bench bench-threads bench-training packages clean
+.PHONY: build demo test test-sanitizers fuzz fuzz-parsers bench-scaling test-gpu-matrix test-packages test-foreign-ptx gpu-bundle gpu-report lint format docs bench bench-report bench-threads bench-training packages clean
 .NOTPARALLEL:
 
 build: packages $(VENV)/cuda
@@ -84,8 +84,12 @@ docs: build
 	$(VENV)/bin/python scripts/reference.py build
 
 # For example: make bench ARGS="softmax --threads 1"
-bench: build build/bench/venv/installed build/bench/native.so build/bin/bench-c-api
+bench: build build/bench/venv/installed build/bench/native.so build/bench/c_api.so
 	build/bench/venv/bin/python -m bench $(ARGS)
+
+# For example: make bench > build/bench.txt && make bench-report ARGS=build/bench.txt
+bench-report: build/bench/venv/installed
+	build/bench/venv/bin/python -m bench.report $(ARGS)
 
 bench-training: build build/bench/venv/installed
 	build/bench/venv/bin/python -m bench.training
@@ -118,8 +122,8 @@ $(VENV)/installed build/bench/venv/installed build/foreign/venv/installed:
 $(VENV)/cuda: | $(VENV)/installed
 	ln -sfnr $(VENV)/lib/python3*/site-packages/nvidia/cu13 $@
 
-build/bin/bench-c-api: bench/c_api.cpp include/TileDialect/C/Runtime.h
-	$(WITH_RUNTIME) $< -o $@
+build/bench/c_api.so: bench/c_api.cpp include/TileDialect/C/Runtime.h
+	$(WITH_RUNTIME) -shared -fPIC $< -o $@
 
 # GCC, because FFTW's threads use its OpenMP library.
 build/bench/native.so: bench/native.cpp

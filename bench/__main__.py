@@ -14,6 +14,7 @@ from bench.case import Group
 from bench.measure import LIMIT, Ours, Peers, Row, list_cases
 
 PEERS = ("NumPy", "PyTorch", "torch.compile", "JAX", "FFTW", "Warp")
+LAYER_MEAN = "layers, geometric mean"
 HEADINGS = (
     *("Workload", "Threads", "tile", *PEERS),
     *("Ratio", "Goal", "Of limit", "Met", "Compile", "Peak MiB"),
@@ -103,7 +104,7 @@ def main() -> None:
                 if ratios and group is Group.LAYERS:
                     mean = f"{statistics.geometric_mean(ratios):.2f}"
                     blanks = [""] * (len(PEERS) + 1)
-                    print_line(("layers, geometric mean", str(threads), *blanks, mean, "1.5", *[""] * 4))
+                    print_line((LAYER_MEAN, str(threads), *blanks, mean, "1.5", *[""] * 4))
 
 
 if __name__ == "__main__":

@@ -13,10 +13,11 @@ from pathlib import Path
 import numpy as np
 import tile_dialect
 
-from bench.case import ROOT, Array, Step, aligned_zeros
-from bench.measure import median_ms
+from bench import c_api, workloads
+from bench.case import ROOT, Array, Case, Group, Step, make_arrays
+from bench.measure import Ours, list_cases, median_ms
 
-ROUNDS = 5
+ROUNDS = 3
 
 
 def time_quick_ms(step: Step) -> float:
@@ -24,22 +25,9 @@ def time_quick_ms(step: Step) -> float:
     return statistics.median(timeit.repeat(step, number=1000, repeat=100))
 
 
-def make_arrays(shape: tuple[int, ...]) -> list[Array]:
-    arrays = [aligned_zeros(shape, np.float32) for _ in range(3)]
-    for array in arrays:
-        array[...] = np.random.default_rng(0).uniform(-1, 1, shape)
-    return arrays
-
-
-def time_c_ms(module: Path, entry: str, shape: tuple[int, ...]) -> float:
-    command = [f"{ROOT}/build/bin/bench-c-api", str(module), entry, "1", *map(str, shape)]
-    return float(subprocess.check_output(command))
-
-
-def time_tool(source: Path, shape: tuple[int, ...], figure: str) -> float:
-    arguments = [f"--arg={'x'.join(map(str, shape))}xf32=random"] * 3
-    command = [f"{ROOT}/build/bin/tile-run", str(source), *arguments, "--bench"]
-    return float(json.loads(subprocess.check_output(command))[figure])
+def time_load_in_tool(source: Path) -> float:
+    command = [f"{ROOT}/build/bin/tile-run", str(source), *["--arg=8x8xf32=random"] * 3, "--bench"]
+    return float(json.loads(subprocess.check_output(command))["compile_ms"])
 
 
 def record_in_warp(arrays: list[Array]) -> Step:
@@ -73,20 +61,20 @@ def measure_launches(folder: Path) -> None:
 
     module = tile_dialect.compile(ROOT / "examples/vector_add.mlir")
     module.save(folder / "add.tile")
-    a, b, y = arrays = make_arrays((8,))
+    a, b, y = arrays = [np.arange(8, dtype=np.float32) for _ in range(3)]
     p, q, r = map(torch.from_numpy, arrays)
     module.main(a, b, y)
     assert np.array_equal(y, a + b)
     recorded = record_in_warp(arrays)
     c, warp, numpy, tensors = in_turns(
-        lambda: 1000 * time_c_ms(folder / "add.tile", "add", (8,)),
+        lambda: 1000 * c_api.time_ms(folder / "add.tile", "add", arrays, batch=1000),
         lambda: 1000 * time_quick_ms(recorded),
         lambda: 1000 * time_quick_ms(lambda: module.main(a, b, y)),
         lambda: 1000 * time_quick_ms(lambda: module.main(p, q, r)),
     )
     print_row("Launch of a one-block kernel, C API", f"{c:.3f} µs")
     print_row("The same as a recorded launch in Warp", f"{warp:.2f} µs")
-    print_row("Ratio", f"{warp / c:.1f}", "2", warp / c >= 2)
+    print_row("Ratio", f"{warp / c:.1f}", "8", warp / c >= 8)
     print_row("Call from Python, three NumPy arrays", f"{numpy:.2f} µs", "under 3", numpy < 3)
     print_row("Call from Python, three PyTorch tensors", f"{tensors:.2f} µs")
 
@@ -94,14 +82,14 @@ def measure_launches(folder: Path) -> None:
 def measure_loads() -> None:
     source = ROOT / "examples/matmul.mlir"
     tile_dialect.compile(source, gradients=True)
-    time_tool(source, (8, 8), "compile_ms")
+    time_load_in_tool(source)
     script = f"""import time, tile_dialect
 start = time.perf_counter()
 tile_dialect.compile({str(source)!r}, gradients=True)
 print(1000 * (time.perf_counter() - start))"""
     python, tool, first = in_turns(
         lambda: median_ms(lambda: tile_dialect.compile(source, gradients=True)),
-        lambda: time_tool(source, (8, 8), "compile_ms"),
+        lambda: time_load_in_tool(source),
         lambda: float(subprocess.check_output([sys.executable, "-c", script])),
     )
     label = "Warm-cache load, matmul"
@@ -110,19 +98,31 @@ print(1000 * (time.perf_counter() - start))"""
     print_row(f"{label}, tile-run", f"{tool:.2f} ms", "under 10", tool < 10)
 
 
-def measure_kernel(name: str, shape: tuple[int, ...], folder: Path) -> None:
-    source = ROOT / f"examples/{name}.mlir"
-    module = tile_dialect.compile(source, entry="main")
+def pick_cases(workload: str) -> list[Case]:
+    """Its first row, and its least widened one. Of the layers, each forward row."""
+    cases = [
+        case
+        for case in list_cases(workload, 1)
+        if not (case.gradients or case.times_compile or case.layouts)
+    ]
+    widened = [case for case in cases if case.group is Group.WIDENED and not case.arguments]
+    least = sorted(widened, key=lambda case: np.prod(case.output) * np.prod(case.inputs[0]))[:1]
+    return cases if cases[0].group is Group.LAYERS else cases[:1] + least
+
+
+def measure_case(case: Case, folder: Path) -> None:
+    ours = Ours(case, folder, sorted(os.sched_getaffinity(0)))
+    module = tile_dialect.compile(case.program, entry=case.entry)
     module.save(folder / "kernel.tile")
-    arrays = make_arrays(shape)
+    arrays, entry = make_arrays(case), module[case.entry]
     times = in_turns(
-        lambda: time_tool(source, shape, "median_ms"),
-        lambda: time_c_ms(folder / "kernel.tile", "main", shape),
-        lambda: median_ms(lambda: module.main(*arrays)),
+        ours.time,
+        lambda: c_api.time_ms(folder / "kernel.tile", case.entry, arrays),
+        lambda: median_ms(lambda: entry(*arrays)),
     )
-    label = f"{name} {'x'.join(map(str, shape))}: tile-run, C, Python"
     figures = ", ".join(f"{time:.3g}" for time in times) + " ms"
-    print_row(label, figures, "within 10%", max(times) < 1.1 * min(times))
+    is_close = max(times) < 1.1 * min(times) + 0.001
+    print_row(f"{case.name}: tile-run, C, Python", figures, "10% + 1 µs", is_close)
 
 
 def main() -> None:
@@ -132,7 +132,7 @@ def main() -> None:
         os.environ["TILE_CACHE_DIR"] = f"{name}/cache"
         os.environ["WARP_CACHE_PATH"] = f"{name}/warp"
         measure_loads()
-        for shape in ((200, 200), (1000, 1000)):
-            measure_kernel("matmul", shape, Path(name))
-        measure_kernel("sin_add", (1 << 22,), Path(name))
+        for workload in workloads.NAMES:
+            for case in pick_cases(workload):
+                measure_case(case, Path(name))
         measure_launches(Path(name))

@@ -130,8 +130,16 @@ Operation *Schedule::findSite(Operation *op) const {
     return nullptr;
   auto map = dyn_cast<MapOp>(op);
   if (map && (isa<ReduceOp, ScanOp>(first) ||
-              (isa<FFTOp>(first) && op->hasOneUse() && isSmall(map))))
-    return getSite(first, block);
+              (isa<FFTOp>(first) && op->hasOneUse() && isSmall(map)))) {
+    // A scan may itself wait for a store, and other users cannot.
+    Operation *site = getSite(first, block);
+    return llvm::any_of(op->getUsers(),
+                        [&](Operation *user) {
+                          return getSite(user, block)->isBeforeInBlock(site);
+                        })
+               ? nullptr
+               : site;
+  }
 
   // A map can write to an array and keep a copy for other users. An FFT and a
   // loop hold partial work in their result, so they cannot add it to an array.

@@ -289,3 +289,50 @@ def test_loops_over_bytes_and_complex_numbers(name, m, n, k):
         assert_same(actual, c + a @ b)
     else:
         assert_close(actual, c + wide(a) @ wide(b), 16, 4 * np.sqrt(depth))
+
+
+@pytest.mark.parametrize("rows", range(1, 15))
+def test_loops_touch_only_the_rows_and_columns_that_exist(rows):
+    assert_product(*run_looped((rows, 9 * rows - 2, 600 - 41 * rows), (32, 128, 16)))
+
+
+@pytest.mark.parametrize("turned", ["", "b"])
+@pytest.mark.parametrize("problem", [(70, 75, 601), (3, 5, 1)])
+def test_loops_of_bf16_with_an_odd_depth(problem, turned):
+    assert_product(*run_looped(problem, (32, 64, 16), ("bf16", "bf16", "f32"), turned))
+
+
+@pytest.mark.cpu_only("tensor cores have their own rules for tiny numbers")
+@pytest.mark.parametrize("exponents", [(-130, 20), (20, -130), (-70, -70), (-56, -56), (-57, -83)])
+def test_loops_of_bf16_keep_subnormal_numbers(exponents):
+    """One element of each operand is tiny. All the products are exact."""
+    a, b = np.zeros((40, 67)), np.zeros((67, 70))
+    a[33, 66], b[66, 69] = np.ldexp(1.5, exponents)
+    operands = [x.astype(TYPES["bf16"]) for x in (a, b)]
+    program = looped((32, 64, 16), ("bf16", "bf16", "f32"))
+    *_, actual = run(program, *operands, np.zeros((40, 70), np.float32), 67, grid="2,2")
+    assert actual[33, 69] != 0
+    assert_same(actual, a @ b)
+
+
+@pytest.mark.parametrize("pad", ["", "pad %one"])
+@pytest.mark.parametrize(("left", "right"), [(5, 5), (3, 14), (14, 3), (16, 9), (0, 7)])
+def test_one_product_of_operands_that_end_at_different_depths(left, right, pad):
+    a, b = random((13, left), "f32"), random((right, 7), "f32", 1)
+    b[-1, 0] = np.inf
+    text = f"""!m = memref<?x?xf32>
+    !t = tensor<16x16xf32>
+    tile.kernel @main(%A: !m, %B: !m, %C: !m) {{
+      %c0 = arith.constant 0 : index
+      %one = arith.constant 1.0 : f32
+      %a = tile.load %A[%c0, %c0] {pad} : !m -> !t
+      %b = tile.load %B[%c0, %c0] {pad} : !m -> !t
+      %c = tile.matmul %a, %b : !t, !t -> !t
+      tile.store %c, %C[%c0, %c0] : !t, !m
+      tile.return
+    }}"""
+    *_, actual = run(text, a, b, np.zeros((13, 7), np.float32), grid=1)
+    a = np.pad(wide(a), ((0, 0), (0, 16 - left)), constant_values=bool(pad))
+    b = np.pad(wide(b), ((0, 16 - right), (0, 0)), constant_values=bool(pad))
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(actual, (a[:, :, None] * b).sum(axis=1), atol=1e-5)

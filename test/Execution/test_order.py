@@ -266,3 +266,13 @@ def test_searches_among_neighbouring_floats(name):
     values = np.array([*sizes, *(-size for size in sizes), np.nan], TYPES[name])
     pairs = np.stack(np.meshgrid(values, values), -1).reshape(-1, 2)
     assert_found(search(pairs, 1), wide(pairs), 1)
+
+
+def test_a_map_that_is_used_between_its_scan_and_the_store_of_that():
+    a = random((40,), "i32")
+    body = """%x = arith.muli %a, %a : !a
+        %r1 = tile.scan max %x axis 0 : !a
+        %r0 = arith.xori %x, %a : !a"""
+    mixed, tops = compute(body, [a], [((40,), "i32")] * 2)
+    assert_same(mixed, (a * a) ^ a)
+    assert_same(tops, np.maximum.accumulate(a * a))
