@@ -31,23 +31,23 @@ void Source::putLast(int64_t axis, View &other) {
 }
 
 void Source::forEachBand(VectorEmitter &e,
-                         function_ref<void(Source, const Expr &)> body) const {
+                         BandBody body) const {
   // Enough to repay a trip, and for a reduction to give whole vectors.
   constexpr int64_t kLeastRows = 16;
   constexpr int64_t kLeastElements = 512;
   Source band = *this;
   band.rows.reset();
   SmallVector<View *> views = band.getViews();
+  if (!rows || views.empty() || views.front()->getVectorAxis() < 1)
+    return body(band, std::nullopt);
   ArrayRef<int64_t> shape = views.front()->shape;
-  if (!rows || views.front()->getVectorAxis() < 1)
-    return body(band, 0);
   int64_t height = shape[0];
   int64_t count = std::max(
       kLeastRows,
       roundUpToPowerOf2(kLeastElements /
                         ShapedType::getNumElements(shape.drop_front())));
   if (count >= height || height % count != 0)
-    return body(band, 0);
+    return body(band, std::nullopt);
   e.loop(0, *rows, count, [&](Expr first) {
     if (!first.getConstant())
       e.usualTrips[e.getBlock()] = height / count;
@@ -151,7 +151,7 @@ static void emitRows(VectorEmitter &e, Source source) {
 
 void emitMap(VectorEmitter &e, const Source &source) {
   source.forEachBand(
-      e, [&](Source band, const Expr &) { emitRows(e, std::move(band)); });
+      e, [&](Source band, const std::optional<Expr> &) { emitRows(e, std::move(band)); });
 }
 
 } // namespace mlir::tile::cpu

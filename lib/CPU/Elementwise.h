@@ -20,10 +20,10 @@ struct Source {
   /// In these views and `other`, drops the axes of extent 1, and puts `axis`
   /// last, or just before the vectors' axis.
   void putLast(int64_t axis, View &other);
-  /// Covers the wanted part of the first axis with parts of one extent, and
-  /// gives each with the position of its first row.
-  void forEachBand(VectorEmitter &e,
-                   function_ref<void(Source, const Expr &)> body) const;
+  /// Covers the wanted part of the first axis with bands of one height, each
+  /// with the position of its first row; or else gives the whole, with none.
+  using BandBody = function_ref<void(Source, const std::optional<Expr> &)>;
+  void forEachBand(VectorEmitter &e, BandBody body) const;
   /// Fixes all axes but the last, and reads what is constant along that one.
   Source getRow(VectorEmitter &e, ArrayRef<Expr> position) const;
   /// Of a row.

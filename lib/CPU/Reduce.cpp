@@ -316,10 +316,9 @@ Lanes combineLanes(Emitter &e, ReduceKind kind, bool isUnsigned, const Lanes &a,
 void emitReduce(VectorEmitter &e, ReduceOp op, const Source &source,
                 const View &result, const IRMapping &scalars) {
   View target = result.broadcast(getShapeOf(op.getSource()));
-  source.forEachBand(e, [&](Source band, const Expr &first) {
-    View part = target;
-    if (part.getRank() > 0)
-      part = part.slice(0, first, band.getViews().front()->shape[0]);
+  source.forEachBand(e, [&](Source band, const std::optional<Expr> &first) {
+    View part =
+        first ? target.slice(0, *first, band.getViews()[0]->shape[0]) : target;
     Reducer(e, op, std::move(band), part, scalars).emit();
   });
 }

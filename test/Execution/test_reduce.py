@@ -153,3 +153,15 @@ def test_a_map_that_is_both_reduced_and_stored(shape, axes):
     sums, powers = compute(body, [x], [(expected.shape, "f64"), (shape, "f64")])
     assert_close(sums, expected, 16)
     assert_close(powers, np.exp(x), 8)
+
+
+def test_a_map_of_no_tiles():
+    a = random((1,), "f32")
+    body = """%x = tile.extract %a[%c0] : !a
+        %all = tile.map () -> tensor<64x40xf32> {
+          %y = arith.negf %x : f32
+          tile.yield %y : f32
+        }
+        %r0 = tile.reduce max %all axes [1] : tensor<64x40xf32> -> !r0"""
+    (tops,) = compute(body, [a], [((64, 1), "f32")])
+    assert_same(tops, np.full((64, 1), -a[0]))
