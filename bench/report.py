@@ -54,7 +54,12 @@ def format_times(row: Cells) -> list[str]:
 def format_table(names: list[str], results: Results, counts: list[int]) -> Iterator[str]:
     headings = ["Workload", "Goal"]
     for count in counts:
-        headings += [f"tile, {count} thread{'s' * (count > 1)}", "Fastest peer", "Ratio", "Of limit"]
+        headings += [
+            f"tile, {count} thread{'s' * (count > 1)}",
+            "Fastest peer",
+            "Ratio",
+            "Of limit",
+        ]
     table = [[*headings, "Compile", "Peak MiB"], [":---"] + ["---:"] * (len(headings) + 1)]
     for name in names:
         first = results[name][counts[0]]

@@ -84,7 +84,9 @@ def laid_out(case: Case, label: str, layouts: Mapping[int, Layout]) -> Case:
     numbers = range(len(types))
     lines = [f"func.func @laid_out({', '.join(f'%x{i}: {given[i]}' for i in numbers)}) {{"]
     lines += [f"%y{i} = memref.cast %x{i} : {given[i]} to {loose[i]}" for i in numbers]
-    lines += [f"func.call @main({', '.join(f'%y{i}' for i in numbers)}) : ({', '.join(loose)}) -> ()"]
+    lines += [
+        f"func.call @main({', '.join(f'%y{i}' for i in numbers)}) : ({', '.join(loose)}) -> ()"
+    ]
     program = "\n".join([text, *lines, "return }"])
     peers = {name: peer for name, peer in widened(case).peers.items() if name != "FFTW"}
     return widened(case, label, program=program, entry="laid_out", layouts=layouts, peers=peers)

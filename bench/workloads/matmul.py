@@ -87,7 +87,9 @@ def widen(scale: int) -> Iterator[Case]:
     yield laid_out(usual, "strided", dict.fromkeys((0, 1), Layout.STRIDED))
     for element in ("f16", "bf16"):
         program = example("matmul", {"f32": element})
-        yield (half := in_type(replace(usual, name=usual.name.replace(" f32", "")), element, program))
+        yield (
+            half := in_type(replace(usual, name=usual.name.replace(" f32", "")), element, program)
+        )
         yield add_gradients(half)
 
 

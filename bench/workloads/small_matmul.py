@@ -44,7 +44,12 @@ def make_case(count: int, m: int, n: int, k: int, goal: float = 0) -> Case:
 def cases(scale: int) -> Iterator[Case]:
     yield make_case(16384 * scale, 16, 16, 16, goal=1.5)
     yield make_case(65536 * scale, 8, 8, 4, goal=3)
-    for count, m, n, k in ((7, 16, 16, 16), (10007, 13, 7, 11), (163840, 16, 16, 16), (2048, 48, 48, 48)):
+    for count, m, n, k in (
+        (7, 16, 16, 16),
+        (10007, 13, 7, 11),
+        (163840, 16, 16, 16),
+        (2048, 48, 48, 48),
+    ):
         yield widened(make_case(count * scale, m, n, k))
     ragged = make_case(10007 * scale, 13, 7, 11)
     yield widened(ragged, "16x16x16 tile", program=example("grouped_matmul"))

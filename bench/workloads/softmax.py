@@ -21,9 +21,7 @@ def make_kernel(wp: Any, columns: int) -> Any:
     def kernel(x: wp.array2d[float], y: wp.array2d[float]) -> None:
         i = wp.tid()
         row = wp.tile_load(x[i], shape=(columns,))
-        powers = wp.tile_map(
-            wp.exp, row - wp.tile_broadcast(wp.tile_max(row), shape=(columns,))
-        )
+        powers = wp.tile_map(wp.exp, row - wp.tile_broadcast(wp.tile_max(row), shape=(columns,)))
         wp.tile_store(y[i], powers * (1.0 / wp.tile_sum(powers)[0]))
 
     return kernel

@@ -18,15 +18,15 @@
 namespace mlir::tile::cpu {
 
 std::optional<Place> Place::match(Operation *op) {
-    return llvm::TypeSwitch<Operation *, std::optional<Place>>(op)
-        .Case([](LoadOp load) {
-          return Place{load, load.getArray(), load.getOffsets()};
-        })
-        .Case<StoreOp, AtomicAddOp>([](auto write) {
-          return Place{write.getValue(), write.getArray(), write.getOffsets()};
-        })
-        .Default(std::nullopt);
-  }
+  return llvm::TypeSwitch<Operation *, std::optional<Place>>(op)
+      .Case([](LoadOp load) {
+        return Place{load, load.getArray(), load.getOffsets()};
+      })
+      .Case<StoreOp, AtomicAddOp>([](auto write) {
+        return Place{write.getValue(), write.getArray(), write.getOffsets()};
+      })
+      .Default(std::nullopt);
+}
 
 static bool varies(const Variation &variation, ValueRange values) {
   return llvm::any_of(values,
@@ -35,56 +35,58 @@ static bool varies(const Variation &variation, ValueRange values) {
 
 /// These two return whether the op can be merged.
 static bool addAccess(Variation &variation, Operation *op, const Place &place) {
- auto &[axis, varying, moves] = variation;
-    if (!isTile(place.tile) || getShapeOf(place.tile).empty())
+  auto &[axis, varying, moves] = variation;
+  if (!isTile(place.tile) || getShapeOf(place.tile).empty())
+    return false;
+  int64_t leading = place.countLeading();
+  for (auto [i, offset] : llvm::enumerate(place.offsets)) {
+    if (!varying.contains(offset))
+      continue;
+    LinearIndex index(offset);
+    int64_t step =
+        std::cmp_less(i, leading) ? 1 : getShapeOf(place.tile).front();
+    if (std::cmp_greater(i, leading) || index.takeBlockId(axis) != step ||
+        varies(variation, llvm::to_vector(index.terms.keys())) ||
+        !moves.try_emplace(op, i).second)
       return false;
-    int64_t leading = place.countLeading();
-    for (auto [i, offset] : llvm::enumerate(place.offsets)) {
-      if (!varying.contains(offset))
-        continue;
-      LinearIndex index(offset);
-      int64_t step =
-          std::cmp_less(i, leading) ? 1 : getShapeOf(place.tile).front();
-      if (std::cmp_greater(i, leading) || index.takeBlockId(axis) != step ||
-          varies(variation, llvm::to_vector(index.terms.keys())) ||
-          !moves.try_emplace(op, i).second)
-        return false;
-    }
-    auto load = dyn_cast<LoadOp>(op);
-    if (load && moves.contains(op))
-      varying.insert(load);
-    if (varying.contains(place.array) ||
-        (load && varying.contains(load.getPad())))
-      return false;
-    return load || moves.contains(op) ||
-           (isa<AtomicAddOp>(op) &&
-            !getElementTypeOrSelf(place.tile).isInteger(1));
   }
+  auto load = dyn_cast<LoadOp>(op);
+  if (load && moves.contains(op))
+    varying.insert(load);
+  if (varying.contains(place.array) ||
+      (load && varying.contains(load.getPad())))
+    return false;
+  return load || moves.contains(op) ||
+         (isa<AtomicAddOp>(op) &&
+          !getElementTypeOrSelf(place.tile).isInteger(1));
+}
 
-  static bool add(Variation &variation, Operation *op) {
-    constexpr int64_t kMostAxes = 8;
-    if (llvm::any_of(op->getResults(), [&](Value v) {
-          return isTile(v) && std::ssize(getShapeOf(v)) >= kMostAxes;
-        }))
-      return false;
-    if (std::optional<Place> place = Place::match(op))
-      return place->offsets.size() < kMostAxes && addAccess(variation, op, *place);
-    SetVector<Value> captured;
-    getUsedValuesDefinedAbove(op->getRegions(), captured);
-    if (!isMemoryEffectFree(op) || varies(variation, captured.getArrayRef()))
-      return false;
-    auto id = dyn_cast<BlockIdOp>(op);
-    if (!varies(variation, op->getOperands()) && !(id && id.getAxis() == variation.axis))
-      return true;
-    variation.varying.insert_range(op->getResults());
-    if (!touchesTiles(op))
-      return op->getNumRegions() == 0;
-    return isa<MapOp, ReduceOp, ScanOp, FFTOp, BroadcastOp, ReshapeOp,
-               TransposeOp, FlipOp>(op) &&
-           llvm::all_of(op->getOperands(), [&](Value v) {
-             return isTile(v) || !variation.varying.contains(v);
-           });
-  }
+static bool add(Variation &variation, Operation *op) {
+  constexpr int64_t kMostAxes = 8;
+  if (llvm::any_of(op->getResults(), [&](Value v) {
+        return isTile(v) && std::ssize(getShapeOf(v)) >= kMostAxes;
+      }))
+    return false;
+  if (std::optional<Place> place = Place::match(op))
+    return place->offsets.size() < kMostAxes &&
+           addAccess(variation, op, *place);
+  SetVector<Value> captured;
+  getUsedValuesDefinedAbove(op->getRegions(), captured);
+  if (!isMemoryEffectFree(op) || varies(variation, captured.getArrayRef()))
+    return false;
+  auto id = dyn_cast<BlockIdOp>(op);
+  if (!varies(variation, op->getOperands()) &&
+      !(id && id.getAxis() == variation.axis))
+    return true;
+  variation.varying.insert_range(op->getResults());
+  if (!touchesTiles(op))
+    return op->getNumRegions() == 0;
+  return isa<MapOp, ReduceOp, ScanOp, FFTOp, BroadcastOp, ReshapeOp,
+             TransposeOp, FlipOp>(op) &&
+         llvm::all_of(op->getOperands(), [&](Value v) {
+           return isTile(v) || !variation.varying.contains(v);
+         });
+}
 
 std::optional<Variation> Variation::find(KernelOp kernel, unsigned axis) {
   Variation variation{axis, {}, {}};
@@ -111,7 +113,8 @@ public:
         emitCompute(&op);
       else
         e.clone(op, same);
-      if (auto id = dyn_cast<BlockIdOp>(op); id && id.getAxis() == variation.axis)
+      if (auto id = dyn_cast<BlockIdOp>(op);
+          id && id.getAxis() == variation.axis)
         same.map(id, *(e(same.lookup(id.getResult())) * count));
     }
   }
@@ -151,13 +154,12 @@ private:
       auto type = cast<RankedTensorType>(getStackedType(place.tile));
       SmallVector<int64_t> shape(type.getShape());
       shape[0] = 1;
-      Value sum = ReduceOp::create(
-                      e, type.clone(shape), get(place.tile, type),
-                      ReduceKindAttr::get(e.getContext(), ReduceKind::Add),
-                      /*isUnsigned=*/false, ArrayRef<int64_t>{0})
-                      .getResult();
-      mapping.map(place.tile,
-                  *e.make<ReshapeOp>(place.tile.getType(), sum));
+      Value sum =
+          ReduceOp::create(e, type.clone(shape), get(place.tile, type),
+                           ReduceKindAttr::get(e.getContext(), ReduceKind::Add),
+                           /*isUnsigned=*/false, ArrayRef<int64_t>{0})
+              .getResult();
+      mapping.map(place.tile, *e.make<ReshapeOp>(place.tile.getType(), sum));
       e.clone(*op, mapping);
     } else {
       int64_t between = place.countLeading() - 1 - move->second;

@@ -24,6 +24,7 @@ tile_library(TileCPU
   Schedule.cpp
   Shared.cpp
   Simt.cpp
+  SplitBlocks.cpp
   Staging.cpp
   Target.cpp
   TileLowering.cpp

@@ -54,8 +54,8 @@ class Contraction {
 public:
   Contraction(TileLowering &lowering, scf::ForOp loop)
       : lowering(lowering), e(lowering.e), loop(loop),
-        matmul(matchContraction(loop)), form(e.target, matmul, /*isLong=*/true), type(form.real),
-        height(getShapeOf(matmul.getA())[0]),
+        matmul(matchContraction(loop)), form(e.target, matmul, /*isLong=*/true),
+        type(form.real), height(getShapeOf(matmul.getA())[0]),
         depth(getShapeOf(matmul.getA())[1]), realDepth(form.getDepth(depth)),
         width(form.getColumns(getShapeOf(matmul.getB())[1])),
         begin(lowering.getIndex(loop.getLowerBound())),
@@ -99,9 +99,9 @@ public:
               panels.slice(1, select(keeps, first, 0) * realDepth, realDepth);
           e.when(!isPacked, [&] {
             forEachTrip(makesB, chunk, [&](const Expr &i) {
-              Panels::pack(e, form.makeRight(e, lowering.getView(matmul.getB())),
-                           b.slice(1, i * realDepth, realDepth),
-                           matmul.getIsUnsigned());
+              Panels::pack(
+                  e, form.makeRight(e, lowering.getView(matmul.getB())),
+                  b.slice(1, i * realDepth, realDepth), matmul.getIsUnsigned());
             });
           });
           View addend = sum;

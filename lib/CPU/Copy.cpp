@@ -26,22 +26,22 @@ static void copyPiece(VectorEmitter &e, const View &from, const View &to,
   };
   View columns = getPiece(from).transpose({1, 0});
   View rows = getPiece(to);
-      SmallVector<Lanes> in;
-      for (int64_t i = 0; i < width; ++i)
-        in.push_back(e.convert(columns[Expr(i)].read(e, 0, height),
-                               to.element, isUnsigned));
-      in.resize(roundUpToPowerOf2(width), Lanes(in.back()));
-      SmallVector<Lanes> out(height);
-      for (size_t part = 0; part < in[0].size(); ++part) {
-        SmallVector<Value> turned =
-            e.transpose(llvm::map_to_vector(in, [&](const Lanes &lanes) {
-              return sliceLanes(e, lanes[part], 0, roundUpToPowerOf2(height));
-            }));
-        for (int64_t i = 0; i < height; ++i)
-          out[i].push_back(sliceLanes(e, turned[i], 0, width));
-      }
-      for (int64_t i = 0; i < height; ++i)
-        rows[Expr(i)].write(e, 0, width, out[i]);
+  SmallVector<Lanes> in;
+  for (int64_t i = 0; i < width; ++i)
+    in.push_back(
+        e.convert(columns[Expr(i)].read(e, 0, height), to.element, isUnsigned));
+  in.resize(roundUpToPowerOf2(width), Lanes(in.back()));
+  SmallVector<Lanes> out(height);
+  for (size_t part = 0; part < in[0].size(); ++part) {
+    SmallVector<Value> turned =
+        e.transpose(llvm::map_to_vector(in, [&](const Lanes &lanes) {
+          return sliceLanes(e, lanes[part], 0, roundUpToPowerOf2(height));
+        }));
+    for (int64_t i = 0; i < height; ++i)
+      out[i].push_back(sliceLanes(e, turned[i], 0, width));
+  }
+  for (int64_t i = 0; i < height; ++i)
+    rows[Expr(i)].write(e, 0, width, out[i]);
 }
 
 /// Copies a matrix whose columns are contiguous to one whose rows are.

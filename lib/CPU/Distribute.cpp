@@ -1,3 +1,4 @@
+#include "Launches.h"
 #include "TileDialect/Analysis/Accesses.h"
 #include "TileDialect/Analysis/Ownership.h"
 #include "TileDialect/CPU/Passes.h"
@@ -276,10 +277,24 @@ static Plan makePlan(KernelOp kernel) {
           uses};
 }
 
+/// An adjoint takes all the arrays of its kernel, and often needs few.
+static void dropUnusedArguments(ModuleOp module) {
+  SymbolTable symbols(module);
+  for (auto &[kernel, launches] : cpu::findPrivateKernels(symbols))
+    for (unsigned i : llvm::reverse(llvm::seq(kernel.getNumArguments()))) {
+      if (!kernel.getArgument(i).use_empty())
+        continue;
+      (void)kernel.eraseArgument(i);
+      for (LaunchOp launch : launches)
+        launch.getArgumentsMutable().erase(i);
+    }
+}
+
 namespace {
 struct DistributePass : impl::TileCPUDistributeBase<DistributePass> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
+    dropUnusedArguments(module);
     llvm::StringMap<Plan> plans;
     auto kernels = llvm::to_vector(module.getOps<KernelOp>());
     for (KernelOp kernel : kernels)

@@ -30,8 +30,7 @@ void Source::putLast(int64_t axis, View &other) {
   }
 }
 
-void Source::forEachBand(VectorEmitter &e,
-                         BandBody body) const {
+void Source::forEachBand(VectorEmitter &e, BandBody body) const {
   // Enough to repay a trip, and for a reduction to give whole vectors.
   constexpr int64_t kLeastRows = 16;
   constexpr int64_t kLeastElements = 512;
@@ -43,9 +42,8 @@ void Source::forEachBand(VectorEmitter &e,
   ArrayRef<int64_t> shape = views.front()->shape;
   int64_t height = shape[0];
   int64_t count = std::max(
-      kLeastRows,
-      roundUpToPowerOf2(kLeastElements /
-                        ShapedType::getNumElements(shape.drop_front())));
+      kLeastRows, roundUpToPowerOf2(kLeastElements / ShapedType::getNumElements(
+                                                         shape.drop_front())));
   if (count >= height || height % count != 0)
     return body(band, std::nullopt);
   e.loop(0, *rows, count, [&](Expr first) {
@@ -150,8 +148,9 @@ static void emitRows(VectorEmitter &e, Source source) {
 }
 
 void emitMap(VectorEmitter &e, const Source &source) {
-  source.forEachBand(
-      e, [&](Source band, const std::optional<Expr> &) { emitRows(e, std::move(band)); });
+  source.forEachBand(e, [&](Source band, const std::optional<Expr> &) {
+    emitRows(e, std::move(band));
+  });
 }
 
 } // namespace mlir::tile::cpu

@@ -161,10 +161,10 @@ private:
     for (Operation *op : between) {
       if (isMemoryEffectFree(op))
         continue;
-      if (hoisted.contains(op) ? passesWrite
-                               : writes.contains(op) &&
-                                     (passesOther ||
-                                      (passesSum && !isa<AtomicAddOp>(op))))
+      if (hoisted.contains(op)
+              ? passesWrite
+              : writes.contains(op) &&
+                    (passesOther || (passesSum && !isa<AtomicAddOp>(op))))
         return false;
       passesWrite |= !isa<LoadOp>(op);
       if (!hoisted.contains(op) && !writes.contains(op))

@@ -153,7 +153,9 @@ private:
     r = fma(n, isF32 ? 0x1.05c61p-29 : -0x1.abc9e3b39803fp-56, r);
     if (hasTable) {
       Expr power = lookUpPower(rounded);
-      return scale(fma(power * r, evaluate(e, r, {0x1.0000f6p+0, 0x1.00005p-1}), power), n);
+      return scale(
+          fma(power * r, evaluate(e, r, {0x1.0000f6p+0, 0x1.00005p-1}), power),
+          n);
     }
     Expr y = isF32 ? evaluate(e, r,
                               {1, 0x1.fffff6p-1, 0x1.fffdc2p-2, 0x1.555a7p-3,

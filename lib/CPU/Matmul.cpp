@@ -132,9 +132,10 @@ private:
     // A short sum is unrolled whole, and any other only if it has too few
     // multiply-adds to hide the loop. With many, LLVM would spill.
     int64_t depth = product.a.shape[1];
-    int64_t unroll = product.depth.is(depth) && depth * std::ssize(sums) <= 256
-                         ? depth
-                         : std::gcd(depth, std::ssize(sums) < 16 ? kUnrolling : 1);
+    int64_t unroll =
+        product.depth.is(depth) && depth * std::ssize(sums) <= 256
+            ? depth
+            : std::gcd(depth, std::ssize(sums) < 16 ? kUnrolling : 1);
     return e.loop(
         0, product.depth, unroll, sums, [&](Expr k, ValueRange carried) {
           if (!product.depth.getConstant())
@@ -222,9 +223,8 @@ static void emitExactStrip(VectorEmitter &e, const Product &product,
   int64_t most = product.panels.shape[2];
   int64_t width = getVectorWidth(e, product.form.real, most);
   Expr whole = most > width ? product.columns / most : 0;
-  e.loop(0, whole, 1, [&](Expr p) {
-    strip.emitBlock(p * most, product.panels[p]);
-  });
+  e.loop(0, whole, 1,
+         [&](Expr p) { strip.emitBlock(p * most, product.panels[p]); });
   View last = product.panels[whole];
   Expr start = whole * most;
   Expr done = 0;
@@ -246,9 +246,8 @@ static void emitExactStrips(VectorEmitter &e, const Product &product) {
   Expr rest = product.rows % kTall;
   Expr split =
       max(product.rows - rest - select(below(rest - 1, 2), kTall, 0), 0);
-  e.loop(0, split, kTall, [&](Expr row) {
-    emitExactStrip(e, product, countFrom(row, kTall));
-  });
+  e.loop(0, split, kTall,
+         [&](Expr row) { emitExactStrip(e, product, countFrom(row, kTall)); });
   e.loop(split, product.rows, kLow, [&](Expr row) {
     SmallVector<Expr> rows = countFrom(row, kLow);
     for (Expr &next : llvm::drop_begin(rows))
@@ -297,14 +296,15 @@ void emitExactProduct(VectorEmitter &e, const Product &product) {
   Expr isTiny = 0;
   if (form.hasPairs()) {
     isTiny = form.hasTinyPairs(e, product.a, product.rows, product.depth);
-    isTiny = e(e.loop(
-        0, product.columns, panelWidth, *isTiny, [&](Expr first, ValueRange is) {
-          return Emitter::Values{
-              *(e(is[0]) |
-                form.hasTinyPairs(e, product.panels[first / panelWidth],
-                                  product.depth,
-                                  min(product.columns - first, panelWidth)))};
-        })[0]);
+    isTiny =
+        e(e.loop(0, product.columns, panelWidth, *isTiny,
+                 [&](Expr first, ValueRange is) {
+                   return Emitter::Values{*(
+                       e(is[0]) |
+                       form.hasTinyPairs(
+                           e, product.panels[first / panelWidth], product.depth,
+                           min(product.columns - first, panelWidth)))};
+                 })[0]);
   }
   auto call = [&](bool splitsPairs) {
     general.form.splitsPairs = splitsPairs;

@@ -41,8 +41,8 @@ struct Product {
 void emitExactProduct(VectorEmitter &e, const Product &product);
 
 /// A whole `tile.matmul`, of whose result the first `rows` are wanted. Both
-/// operands are zero beyond `usedDepth`. `result` may be the same view as `acc`. If `shares`, matmuls of one form call one
-/// function.
+/// operands are zero beyond `usedDepth`. `result` may be the same view as
+/// `acc`. If `shares`, matmuls of one form call one function.
 void emitMatmul(VectorEmitter &e, MatmulOp op, const View &a, const View &b,
                 const std::optional<View> &acc, const View &result,
                 const Expr &rows, const Expr &usedDepth, bool shares);

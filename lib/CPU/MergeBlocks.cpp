@@ -1,4 +1,5 @@
 #include "BlockMerger.h"
+#include "Launches.h"
 #include "TileDialect/CPU/Passes.h"
 #include "TileDialect/Codegen/ABI.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -96,30 +97,13 @@ static void turnReduction(LoadOp load) {
   reduce.getResult().replaceAllUsesExcept(result, result);
 }
 
-/// Adds an index argument, from which `replace` makes what stands in for each
-/// `Op` on `axis`.
-template <typename Op>
-static void takeFromHost(KernelOp kernel, unsigned axis, auto replace) {
-  Type index = IndexType::get(kernel.getContext());
-  (void)kernel.insertArgument(kernel.getNumArguments(), index, {},
-                              kernel.getLoc());
-  for (Op op : llvm::to_vector(kernel.front().getOps<Op>())) {
-    if (op.getAxis() != axis)
-      continue;
-    Emitter e(op->getNextNode());
-    Value value = *replace(e(op.getResult()), e(kernel.getArguments().back()));
-    op.getResult().replaceUsesWithIf(value, [&](OpOperand &use) {
-      return use.getOwner() != value.getDefiningOp();
-    });
-  }
-}
-
 static void merge(KernelOp kernel, const Variation &variation, int64_t count,
                   ArrayRef<unsigned> columnArrays, ArrayRef<LaunchOp> launches,
                   SymbolTable &symbols) {
   unsigned axis = variation.axis;
-  takeFromHost<GridDimOp>(kernel, axis,
-                          [](const Expr &, const Expr &all) { return all; });
+  cpu::replaceGridOps<GridDimOp>(
+      kernel, axis, cpu::addIndexArgument(kernel),
+      [](const Expr &, const Expr &all) { return all; });
   auto merged = cast<KernelOp>(kernel->cloneWithoutRegions());
   merged.setName((kernel.getName() + ".merged").str());
   symbols.insert(merged);
@@ -127,8 +111,9 @@ static void merge(KernelOp kernel, const Variation &variation, int64_t count,
   emitMerged(kernel, variation, count, merged);
   if (!columnArrays.empty())
     merged.walk(turnReduction);
-  takeFromHost<BlockIdOp>(
-      kernel, axis, [](const Expr &id, const Expr &done) { return id + done; });
+  cpu::replaceGridOps<BlockIdOp>(
+      kernel, axis, cpu::addIndexArgument(kernel),
+      [](const Expr &id, const Expr &done) { return id + done; });
 
   for (LaunchOp launch : launches) {
     Emitter e(launch);
@@ -171,7 +156,8 @@ static void mergeIfItPays(KernelOp kernel, ArrayRef<LaunchOp> launches,
                    {}, launches, symbols);
     SmallVector<unsigned> columnArrays = findColumnArrays(*variation);
     if (!columnArrays.empty() && bytes * kLeastBlocks <= kLargestMergedTile)
-      return merge(kernel, *variation, kLeastBlocks, columnArrays, launches, symbols);
+      return merge(kernel, *variation, kLeastBlocks, columnArrays, launches,
+                   symbols);
   }
 }
 
@@ -179,13 +165,8 @@ namespace {
 struct MergeBlocksPass : impl::TileCPUMergeBlocksBase<MergeBlocksPass> {
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
-    llvm::MapVector<KernelOp, SmallVector<LaunchOp>> launches;
-    getOperation().walk([&](LaunchOp launch) {
-      launches[symbols.lookup<KernelOp>(launch.getKernel())].push_back(launch);
-    });
-    for (auto &[kernel, all] : launches)
-      if (kernel.isPrivate() && kernel.getBody().hasOneBlock())
-        mergeIfItPays(kernel, all, symbols);
+    for (auto &[kernel, launches] : cpu::findPrivateKernels(symbols))
+      mergeIfItPays(kernel, launches, symbols);
   }
 };
 } // namespace

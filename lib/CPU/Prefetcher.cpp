@@ -13,8 +13,8 @@ static constexpr int64_t kLeastDistance = 8192;
 static constexpr int64_t kLongRun = 4096;
 static constexpr int64_t kLongestBurst = 16 * kCacheLine;
 
-void Prefetcher::add(View tile, const Expr &advance, bool startsRows, bool forWriting,
-                     const Expr &wanted) {
+void Prefetcher::add(View tile, const Expr &advance, bool startsRows,
+                     bool forWriting, const Expr &wanted) {
   int64_t elementBytes = getByteSize(tile.element);
   int64_t bytes = ShapedType::getNumElements(tile.shape) * elementBytes;
   if (bytes > kLargestTile || bytes < kCacheLine)
@@ -41,7 +41,8 @@ void Prefetcher::add(View tile, const Expr &advance, bool startsRows, bool forWr
   storeWords(e, e.advance(next, 8), e.get(select(isContiguous, stride, 0)));
   // Where tiles overlap, or overhang their rows, less of each is new.
   Expr distance = advance * elementBytes;
-  Expr fresh = hasRows ? bytes : select(below(distance, bytes), distance, bytes);
+  Expr fresh =
+      hasRows ? bytes : select(below(distance, bytes), distance, bytes);
   streams.push_back({next, bytes, runBytes, fresh, forWriting});
 }
 
@@ -57,8 +58,8 @@ struct Site {
 };
 } // namespace
 
-static void findSites(VectorEmitter &e, Block &block, int64_t runs, bool isUnsure,
-                      SmallVector<Site> &sites) {
+static void findSites(VectorEmitter &e, Block &block, int64_t runs,
+                      bool isUnsure, SmallVector<Site> &sites) {
   size_t before = sites.size();
   for (auto loop : block.getOps<scf::ForOp>()) {
     std::optional<APInt> known = loop.getStaticTripCount();
@@ -69,7 +70,8 @@ static void findSites(VectorEmitter &e, Block &block, int64_t runs, bool isUnsur
                 isUnsure || !known, sites);
   }
   if (sites.size() == before)
-    sites.push_back({&block, runs, runs * std::ssize(block.getOperations()), isUnsure});
+    sites.push_back(
+        {&block, runs, runs * std::ssize(block.getOperations()), isUnsure});
 }
 
 /// Calls `emit` for each line of `bytes`, between the ops from the insertion

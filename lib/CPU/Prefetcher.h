@@ -18,7 +18,8 @@ public:
 
   /// Notes that the body uses `tile`, which moves `advance` elements each trip.
   /// If it `startsRows` of its array, it most likely covers them too.
-  void add(View tile, const Expr &advance, bool startsRows, bool forWriting, const Expr &wanted);
+  void add(View tile, const Expr &advance, bool startsRows, bool forWriting,
+           const Expr &wanted);
   /// Inserts the prefetches, once the whole body has been emitted. If
   /// `isElementwise`, each of its loops moves data from or to memory.
   void insert(Block &body, bool isElementwise);

@@ -186,7 +186,8 @@ Expr ProductForm::hasTinyPairs(VectorEmitter &e, const View &matrix,
     Value pairs =
         e.load(matrix[{row, first}].getAddress(e), real, width, mask, zeros)[0];
     Expr size = (e(splitLanes(e, pairs, 2)) << 1) - 1;
-    return Emitter::Values{*select(below(size, e(least[0])), size, e(least[0]))};
+    return Emitter::Values{
+        *select(below(size, e(least[0])), size, e(least[0]))};
   };
   Expr whole = columns & -width;
   Value least = e.loop(0, rows, 1, none, [&](Expr row, ValueRange before) {

@@ -197,8 +197,8 @@ SmallVector<Operation *> Schedule::getWritesDuring(LoadOp load) const {
   auto isInPlaceMap = [&](StoreOp store) {
     auto map = store.getValue().getDefiningOp<MapOp>();
     return map && sites.lookup_or(store, store) == last &&
-           sites.lookup_or(map, map) == last &&
-           hasNoViews(load) && store.getArray() == load.getArray() &&
+           sites.lookup_or(map, map) == last && hasNoViews(load) &&
+           store.getArray() == load.getArray() &&
            llvm::equal(store.getOffsets(), load.getOffsets()) &&
            store.getValue().getType() == load.getType() &&
            load.getArray().getType().getLayout().isIdentity();

@@ -28,8 +28,8 @@ bool feedsOnlyRowLoops(Operation *op);
 /// loop, if there are several.
 SmallVector<Operation *> findFollowers(MapOp map);
 
-/// The load with no `pad` of which `tile` is a transpose, if any. `axis` becomes
-/// the load's.
+/// The load with no `pad` of which `tile` is a transpose, if any. `axis`
+/// becomes the load's.
 LoadOp findZeroPaddedLoad(Value tile, int64_t &axis);
 
 /// The array that `op` writes, or null.

@@ -5,23 +5,23 @@
 namespace mlir::tile::cpu {
 namespace {
 
-struct Stager {
+class Stager {
+public:
+  /// The `numbers` are the tile's extents, its offsets and the array's sizes.
+  /// The views' own extents may be less, if the tile's are whole vectors.
+  Stager(VectorEmitter &e, Direction direction, ArrayRef<View> views,
+         ArrayRef<Expr> numbers)
+      : e(e), direction(direction), tile(views[0]), array(views[1]),
+        pad(views.size() > 2 ? views[2].base : Value()), height(numbers[0]),
+        length(numbers[1]), rows(Span::find(numbers[2], numbers[4], height)),
+        columns(Span::find(numbers[3], numbers[5], length)) {
+    rows.end = select(columns.begin < columns.end, rows.end, rows.begin);
+  }
+
   void emit() const {
     e.when(
         equal(array.strides[1], 1), [&] { moveRows(); }, [&] { moveApart(); });
   }
-
-  /// The tile's extents. Those of the views may be less, if these are whole
-  /// vectors.
-  Expr height;
-  Expr length;
-  VectorEmitter &e;
-  Direction direction;
-  View tile;
-  View array;
-  Span rows;
-  Span columns;
-  Value pad;
 
 private:
   int64_t getWidth() const {
@@ -172,41 +172,55 @@ private:
     copyPieces(0, 1, std::min(side, tile.shape[0]),
                std::min(side, tile.shape[1]), moveAlternate);
   }
+
+  VectorEmitter &e;
+  Direction direction;
+  View tile;
+  View array;
+  Value pad;
+  Expr height;
+  Expr length;
+  /// If there is no column, there is no row.
+  Span rows;
+  Span columns;
 };
 
 } // namespace
 
+Span Span::find(const Expr &offset, const Expr &size, const Expr &extent) {
+  // Nothing here can overflow.
+  Expr near = max(offset, -extent);
+  return {-min(near, 0), min(size - min(near, size), extent)};
+}
+
 void stageMatrix(VectorEmitter &e, Direction direction, const View &tile,
-                 const View &array, const Span &rows, const Span &columns,
-                 Value pad) {
+                 const View &array, ArrayRef<Expr> offsets,
+                 ArrayRef<Expr> sizes, Value pad) {
   constexpr int64_t kLeastRows = 16;
   constexpr int64_t kLeastElements = 1024;
   int64_t height = tile.shape[0];
   int64_t length = tile.shape[1];
   int64_t width = e.target.vectorBytes / getByteSize(tile.element);
+  SmallVector<View> views{tile, array};
+  if (pad)
+    views.push_back(View::splat(pad, {}));
+  SmallVector<Expr> numbers{height,     length,   offsets[0],
+                            offsets[1], sizes[0], sizes[1]};
+  auto emit = [&](VectorEmitter &inner, ArrayRef<View> v, ArrayRef<Expr> n) {
+    Stager(inner, direction, v, n).emit();
+  };
   if (height < kLeastRows || height * length < kLeastElements ||
       length % width != 0)
-    return Stager{height, length, e, direction, tile, array, rows, columns, pad}
-        .emit();
+    return emit(e, views, numbers);
 
-  SmallVector<View> views{tile, array};
-  for (View &view : views) {
+  for (View &view : MutableArrayRef(views).take_front(2)) {
     view.shape = {kLeastRows, width};
     view.strides[0] = conceal(e, view.strides[0]);
   }
-  if (pad)
-    views.push_back(View::splat(pad, {}));
-  auto numbers = llvm::map_to_vector(
-      std::array<Expr, 6>{height, length, rows.begin, rows.end, columns.begin,
-                          columns.end},
-      [&](const Expr &number) { return conceal(e, number); });
+  for (Expr &number : numbers)
+    number = conceal(e, number);
   callShared(e, "stage " + Twine(static_cast<int>(direction)), views, numbers,
-             [&](VectorEmitter &inner, ArrayRef<View> v, ArrayRef<Expr> n) {
-               Stager{n[0],         n[1],         inner,
-                      direction,    v[0],         v[1],
-                      {n[2], n[3]}, {n[4], n[5]}, pad ? v[2].base : Value()}
-                   .emit();
-             });
+             emit);
 }
 
 } // namespace mlir::tile::cpu

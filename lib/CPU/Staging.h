@@ -10,17 +10,20 @@ namespace mlir::tile::cpu {
 
 enum class Direction : uint8_t { In, Out, Add };
 
+/// The positions on an axis of a tile that its array has.
 struct Span {
+  /// The tile starts at `offset` in an array of that `size`.
+  static Span find(const Expr &offset, const Expr &size, const Expr &extent);
+
   Expr begin;
   Expr end;
 };
 
-/// The rows of `tile` are contiguous. `array` has only the given rows and
-/// columns; if it has no column, it must have no row. On the way in, the rest
-/// of the tile becomes `pad`.
+/// The rows of `tile` are contiguous. `array` starts at `offsets` in a matrix
+/// of those `sizes`. On the way in, what lies outside becomes `pad`.
 void stageMatrix(VectorEmitter &e, Direction direction, const View &tile,
-                 const View &array, const Span &rows, const Span &columns,
-                 Value pad);
+                 const View &array, ArrayRef<Expr> offsets,
+                 ArrayRef<Expr> sizes, Value pad);
 
 } // namespace mlir::tile::cpu
 

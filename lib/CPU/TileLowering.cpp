@@ -236,9 +236,10 @@ void TileLowering::emit(Operation *op) {
   auto loop = dyn_cast<scf::ForOp>(op);
   if (loop && matchContraction(loop)) {
     View result = getDestination(loop.getResult(0));
-    return emitContraction(*this, loop, result,
+    return emitContraction(
+        *this, loop, result,
         getWantedRows(loop.getResult(0)).value_or(result.shape[0]),
-                           result.shape[1]);
+        result.shape[1]);
   }
   if (isa<scf::ForOp, scf::IfOp, scf::WhileOp>(op))
     return emitControlFlow(op);

@@ -40,8 +40,7 @@ Expr Window::contains(ArrayRef<Expr> extents) const {
 }
 
 Expr Window::getReach(int64_t axis, const Expr &limit) const {
-  Expr offset = min(max(offsets[axis], -limit), sizes[axis]);
-  return min(sizes[axis] - offset, limit);
+  return Span::find(offsets[axis], sizes[axis], limit).end;
 }
 
 void Window::prepareForRowLoops() {
@@ -146,47 +145,41 @@ Expr Window::allowStreaming(const Expr &wanted) {
               getReach(axis, place.shape[axis]) * bytes;
   for (const Expr &stride : ArrayRef(place.strides).take_front(axis))
     bits = bits | stride * bytes;
-  return streams =
-             wanted & isLong & isDirect() & equal(bits & (kStreamAlignment - 1), 0);
+  return streams = wanted & isLong & isDirect() &
+                   equal(bits & (kStreamAlignment - 1), 0);
 }
 
 void Window::stage(const View &tile, Direction direction, Value pad) const {
   // The matrices lie on the vectors' axis and the one before. The others are in
   // or out for a whole matrix.
   int64_t last = place.getVectorAxis();
-  SmallVector<Span> spans;
   Expr inside = leadingInside;
-  for (auto [axis, extent] : llvm::enumerate(place.shape)) {
-    spans.push_back(
-        {-min(max(offsets[axis], -extent), 0), getReach(axis, extent)});
-    inside = inside & (spans.back().begin < spans.back().end);
-  }
-  auto getSpan = [&](int64_t axis) {
-    return axis < 0 ? Span{0, 1} : spans[axis];
+  for (int64_t axis = last + 1; axis < place.getRank(); ++axis)
+    inside = inside & below(offsets[axis], sizes[axis]);
+  auto getPair = [&](const auto &list, int64_t missing) {
+    using List = std::remove_cvref_t<decltype(list)>;
+    return List{last < 1 ? missing : list[last - 1],
+                last < 0 ? missing : list[last]};
   };
   auto outer = ArrayRef(place.shape).take_front(std::max<int64_t>(last - 1, 0));
   e.nest(outer, [&](ArrayRef<Expr> position) {
     Expr exists = inside;
-    for (auto [index, span] : llvm::zip(position, spans))
-      exists = exists & (index >= span.begin) & (index < span.end);
+    for (auto [index, offset, size] : llvm::zip(position, offsets, sizes))
+      exists = exists & below(offset + index, size);
     auto getMatrix = [&](const View &whole) {
       View matrix = whole[position];
-      matrix.shape.clear();
-      matrix.strides.clear();
-      for (int64_t axis : {last - 1, last}) {
-        matrix.shape.push_back(axis < 0 ? 1 : whole.shape[axis]);
-        matrix.strides.push_back(axis < 0 ? 1 : whole.strides[axis]);
-      }
+      matrix.shape = getPair(whole.shape, 1);
+      matrix.strides = getPair(whole.strides, 1);
       return matrix;
     };
-    Span rows = getSpan(last - 1);
-    rows.end = select(exists, rows.end, rows.begin);
-    stageMatrix(e, direction, getMatrix(tile), getMatrix(place), rows,
-                getSpan(last), pad);
+    SmallVector<Expr> limits = getPair(sizes, 1);
+    limits[0] = select(exists, limits[0], 0);
+    stageMatrix(e, direction, getMatrix(tile), getMatrix(place),
+                getPair(offsets, 0), limits, pad);
   });
 }
 
-Expr mayOverlap(VectorEmitter &e, Value a, Value b) {
+Expr mayOverlap(Emitter &e, Value a, Value b) {
   auto getBounds = [&](Value array) {
     ArrayLayout layout(e, array);
     int64_t bytes = getByteSize(getElementTypeOrSelf(array));

@@ -70,7 +70,7 @@ private:
 };
 
 /// Whether the address ranges of two arrays meet.
-Expr mayOverlap(VectorEmitter &e, Value a, Value b);
+Expr mayOverlap(Emitter &e, Value a, Value b);
 
 } // namespace mlir::tile::cpu
 

@@ -87,11 +87,12 @@ void TileLowering::emitWrite(Operation *op) {
   auto loop = dyn_cast_if_present<scf::ForOp>(source);
   if (!loop)
     return write(op, Producer::Other, overlaps, produce);
-  loop.walk(
-      [&](LoadOp load) { overlaps = overlaps | mayChange(load.getArray(), op); });
+  loop.walk([&](LoadOp load) {
+    overlaps = overlaps | mayChange(load.getArray(), op);
+  });
   // A sum that has to be rounded is copied whole.
-  bool isExact =
-      matchContraction(loop).getAccumulationType() == getElementTypeOrSelf(tile);
+  bool isExact = matchContraction(loop).getAccumulationType() ==
+                 getElementTypeOrSelf(tile);
   auto store = cast<StoreOp>(op);
   Window window = getWindow(store.getArray(), store.getOffsets(), tile);
   write(op, isExact ? Producer::ExactProduct : Producer::Other, overlaps,

@@ -29,10 +29,10 @@ static SmallVector<Operation *> findOps(ModuleOp module) {
 static LogicalResult expandViews(ModuleOp module) {
   RewritePatternSet patterns(module.getContext());
   memref::populateExpandStridedMetadataPatterns(patterns);
-  return applyOpPatternsGreedily(findOps<memref::MemRefDialect>(module),
-                                 std::move(patterns),
-                                 GreedyRewriteConfig().setStrictness(
-                                     GreedyRewriteStrictness::ExistingAndNewOps));
+  return applyOpPatternsGreedily(
+      findOps<memref::MemRefDialect>(module), std::move(patterns),
+      GreedyRewriteConfig().setStrictness(
+          GreedyRewriteStrictness::ExistingAndNewOps));
 }
 
 /// From the back, so that each split of a block moves only a few ops.

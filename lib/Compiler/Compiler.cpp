@@ -136,7 +136,8 @@ FailureOr<Compilation> compile(ModuleOp module, const CompileOptions &options) {
                 run(Stage::Threads,
                     [&](OpPassManager &pm) { buildGPUThreads(pm, gpu); }) &&
                 run(Stage::LLVMDialect, buildNVVMLowering)
-          : run(Stage::Loops, [&](OpPassManager &pm) { buildCPULoops(pm, options.fuses); }) &&
+          : run(Stage::Loops,
+                [&](OpPassManager &pm) { buildCPULoops(pm, options.fuses); }) &&
                 run(Stage::Vector,
                     [&](OpPassManager &pm) { buildCPUVectors(pm, options); }) &&
                 run(Stage::LLVMDialect, buildLLVMLowering);

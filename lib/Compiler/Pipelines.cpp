@@ -52,6 +52,7 @@ void buildFrontEnd(OpPassManager &pm, const FrontEndOptions &options) {
 void buildCPULoops(OpPassManager &pm, bool fuses) {
   pm.addPass(createTileLowerHost());
   pm.addPass(createTileCPUPrepareSums());
+  pm.addPass(createTileCPUSplitBlocks());
   pm.addPass(createTileCPUMergeBlocks());
   if (fuses)
     pm.addPass(createTileCPUFuseLoops());

@@ -31,7 +31,8 @@ struct Format {
     constexpr std::array kModes{FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD,
                                 FE_UPWARD};
     bool isHalf = type.bits == 16;
-    int mode = isHalf ? FE_TOWARDZERO : kModes.at(static_cast<size_t>(rounding));
+    int mode =
+        isHalf ? FE_TOWARDZERO : kModes.at(static_cast<size_t>(rounding));
     if (mode != FE_TONEAREST) {
       std::fesetround(mode);
       std::feclearexcept(FE_INEXACT);

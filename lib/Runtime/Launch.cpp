@@ -125,6 +125,20 @@ void tileRtLaunch(TileBlocks run, const int64_t *words, int64_t blocks,
     run(words, 0, blocks);
 }
 
+int64_t tileRtCountHalvings(int64_t blocks, int64_t products, int64_t most) {
+  constexpr int64_t kProductsPerNanosecond = 128;
+  int64_t halvings = 0;
+  while (blocks > 0 && blocks < INT32_MAX && 2 << halvings <= most) {
+    int64_t parts = blocks << (halvings + 1);
+    int64_t cost = tilert::adjustCost(
+        std::max<int64_t>(products / kProductsPerNanosecond / parts, 1));
+    if (tilert::countThreads(parts, cost) <= parts / 2)
+      break;
+    ++halvings;
+  }
+  return halvings;
+}
+
 void *tileRtScratch(int64_t bytes) {
   thread_local std::shared_ptr<std::byte> arena;
   thread_local int64_t capacity = 0;

@@ -12,6 +12,7 @@ from harness import (
     assert_same,
     compute,
     element,
+    example,
     memref,
     random,
     run,
@@ -336,3 +337,24 @@ def test_one_product_of_operands_that_end_at_different_depths(left, right, pad):
     b = np.pad(wide(b), ((0, 16 - right), (0, 0)), constant_values=bool(pad))
     with np.errstate(invalid="ignore"):
         np.testing.assert_allclose(actual, (a[:, :, None] * b).sum(axis=1), atol=1e-5)
+
+
+@pytest.mark.cpu_only("the CPU splits blocks among threads")
+@pytest.mark.parametrize("turned", ["", "a"])
+@pytest.mark.parametrize("name", ["f32", "f16"])
+@pytest.mark.parametrize(("rows", "tile_rows"), [(128, 128), (50, 128), (99, 75)])
+def test_a_long_sum_in_few_blocks(rows, tile_rows, name, turned):
+    assert_product(*run_looped((rows, 60, 3001), (tile_rows, 64, 32), (name,) * 3, turned))
+
+
+@pytest.mark.cpu_only("the CPU splits blocks among threads")
+def test_one_block_that_overwrites_its_second_operand():
+    a, b = random((128, 2000), "f32"), random((2000, 128), "f32", 1)
+    text = example("matmul").replace("@main", "@multiply")
+    text += """!m = memref<?x?xf32>
+    func.func @main(%A: !m, %B: !m) {
+      %c1 = arith.constant 1 : index
+      tile.launch @matmul[%c1, %c1](%A, %B, %B) : !m, !m, !m
+      return
+    }"""
+    assert_product(run(text, a, b)[1][:128], a, b)

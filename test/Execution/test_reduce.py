@@ -157,8 +157,9 @@ def test_a_map_that_is_both_reduced_and_stored(shape, axes):
 
 def test_a_map_of_no_tiles():
     a = random((1,), "f32")
-    body = """%x = tile.extract %a[%c0] : !a
-        %all = tile.map () -> tensor<64x40xf32> {
+    body = """%x = tile.extract %a[%c0] : !a -> f32
+        %a40 = arith.constant dense<1.0> : tensor<64x40xf32>
+        %all = tile.map (%unused = %a40) : tensor<64x40xf32> -> tensor<64x40xf32> {
           %y = arith.negf %x : f32
           tile.yield %y : f32
         }

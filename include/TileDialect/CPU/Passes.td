@@ -22,6 +22,14 @@ def TileCPUPrepareSums : Tile_CPUPass<"tile-cpu-prepare-sums"> {
   }];
 }
 
+def TileCPUSplitBlocks : Tile_CPUPass<"tile-cpu-split-blocks"> {
+  let summary = "Shares a large product of few blocks among threads";
+  let description = [{
+    If a kernel only stores one sum of matmuls, a launch with fewer blocks than
+    threads cuts each block into parts of 32 rows or more.
+  }];
+}
+
 def TileCPUMergeBlocks : Tile_CPUPass<"tile-cpu-merge-blocks"> {
   let summary = "Runs neighbouring blocks with small tiles as one";
   let description = [{

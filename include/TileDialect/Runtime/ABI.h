@@ -47,6 +47,10 @@ int32_t tileRtFailed(void);
 void tileRtLaunch(TileBlocks run, const int64_t *words, int64_t blocks,
                   int64_t cost);
 
+/* How often to halve each block of a launch that makes so many multiply-adds,
+ * so that no thread is idle. A block has room for `most` parts. */
+int64_t tileRtCountHalvings(int64_t blocks, int64_t products, int64_t most);
+
 /* An array that a kernel with `tile.atomic_add` touches. */
 typedef struct {
   /* Where it is among the words. */
