@@ -57,7 +57,7 @@ def widen(result: Any) -> Array:
 
 def check(who: str, results: Any, case: Case, folder: Path, epsilons: int) -> None:
     references = np.load(folder / "expected.npz").values()
-    precision = ml_dtypes.finfo(case.dtype)
+    precision = ml_dtypes.finfo(case.dtype)  # type: ignore[no-untyped-call]
     # Sums are not in half precision, so such a result is rounded only a few times.
     allowed = float(precision.eps) * (epsilons if precision.bits > 16 else min(epsilons / 50, 8))
     for result, expected in zip(map(widen, as_tuple(results)), references, strict=True):
