@@ -72,7 +72,10 @@ static bool add(Variation &variation, Operation *op) {
            addAccess(variation, op, *place);
   SetVector<Value> captured;
   getUsedValuesDefinedAbove(op->getRegions(), captured);
-  if (!isMemoryEffectFree(op) || varies(variation, captured.getArrayRef()))
+  bool holdsPosition = false;
+  op->walk([&](BlockIdOp inner) { holdsPosition |= inner != op; });
+  if (holdsPosition || !isMemoryEffectFree(op) ||
+      varies(variation, captured.getArrayRef()))
     return false;
   auto id = dyn_cast<BlockIdOp>(op);
   if (!varies(variation, op->getOperands()) &&

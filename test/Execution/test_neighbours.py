@@ -268,3 +268,23 @@ def test_a_carried_tile_keeps_the_rows_that_a_later_trip_stores():
     }"""
     _, y = run(text, x, np.zeros((67, 64), np.float32), 2, grid=1)
     assert_same(y, np.concatenate([4 * x, 2 * x[:3]]))
+
+
+def test_a_map_that_asks_for_the_position_of_its_block():
+    text = """!x = memref<?x4xi64>
+    !t = tensor<4xi64>
+    tile.kernel @main(%x: !x) {
+      %c0 = arith.constant 0 : index
+      %row = tile.iota 0 : !t
+      %sums = tile.map (%old = %row) : !t -> !t {
+        %own = tile.block_id 0
+        %number = arith.index_cast %own : index to i64
+        %sum = arith.addi %old, %number : i64
+        tile.yield %sum : i64
+      }
+      %i = tile.block_id 0
+      tile.store %sums, %x[%i, %c0] : !t, !x
+      tile.return
+    }"""
+    (x,) = run(text, np.ones((300, 4), np.int64), grid=300)
+    assert_same(x, np.indices((300, 4)).sum(axis=0))
