@@ -61,9 +61,10 @@ def move(arrange, *sources):
     )
 
     def pull(g, i):
-        sums = np.zeros(ends[-1], g.dtype)
-        np.add.at(sums, places, g)
-        return sums[ends[i] : ends[i + 1]].reshape(sources[i].value.shape)
+        # One after another, thousands of equal terms would lose more in f64 than the compiler may.
+        sums = np.zeros(ends[-1], np.result_type(g, np.longdouble))
+        np.add.at(sums, places, g.astype(sums.dtype))
+        return sums[ends[i] : ends[i + 1]].astype(g.dtype).reshape(sources[i].value.shape)
 
     flat = np.concatenate([x.value.ravel() for x in sources])
     return Number(flat[places], *((x, lambda g, i=i: pull(g, i)) for i, x in enumerate(sources)))
