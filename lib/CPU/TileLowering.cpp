@@ -87,9 +87,12 @@ std::optional<Expr> TileLowering::getWantedRows(ValueRange tiles) {
   }
   std::optional<Expr> rows;
   for (auto store : llvm::map_range(stores, llvm::CastTo<StoreOp>)) {
-    // Its place may not have been computed yet.
-    if (!llvm::all_of(store->getOperands().drop_front(),
-                      [&](Value v) { return scalars.contains(v); }))
+    // Its place may be computed later, or within a loop that is over.
+    if (!llvm::all_of(store->getOperands().drop_front(), [&](Value operand) {
+          Value value = scalars.lookupOrNull(operand);
+          return value &&
+                 value.getParentRegion()->isAncestor(e.getBlock()->getParent());
+        }))
       return std::nullopt;
     Value tile = store.getValue();
     Expr reach = getWindow(store.getArray(), store.getOffsets(), tile)

@@ -288,3 +288,23 @@ def test_a_map_that_asks_for_the_position_of_its_block():
     }"""
     (x,) = run(text, np.ones((300, 4), np.int64), grid=300)
     assert_same(x, np.indices((300, 4)).sum(axis=0))
+
+
+def test_a_tile_that_is_stored_in_a_loop_and_after_it():
+    x = np.arange(64 * 8, dtype=np.float32).reshape(64, 8)
+    text = """!x = memref<?x?xf32>
+    !t = tensor<64x8xf32>
+    tile.kernel @main(%x: !x, %y: !x, %z: !x, %n: index) {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %t = tile.load %x[%c0, %c0] : !x -> !t
+      %u = tile.flip %t axis 0 : !t
+      scf.for %i = %c0 to %n step %c1 {
+        tile.store %u, %y[%i, %c0] : !t, !x
+      }
+      tile.store %u, %z[%c0, %c0] : !t, !x
+      tile.return
+    }"""
+    _, y, z = run(text, x, np.zeros((2, 8), np.float32), np.zeros_like(x), 2, grid=1)
+    assert_same(y, x[[-1, -1]])
+    assert_same(z, x[::-1])
