@@ -140,10 +140,9 @@ private:
   }
 
   /// One butterfly on the points `first + q * step`.
-  SmallVector<ComplexExpr> emitButterflyAt(Load from, int64_t radix,
-                                           const Expr &first, int64_t step) {
-    return emitButterfly(llvm::map_to_vector(
-        llvm::seq(radix), [&](int64_t q) { return from(first + q * step); }));
+  void emitButterflyAt(Load from, int64_t radix, const Expr &first,
+                       int64_t step, ButterflyOutput to) {
+    emitButterfly(radix, [&](int64_t q) { return from(first + q * step); }, to);
   }
 
   /// Transforms each lane of a sequence of vectors. `work` has the shape
@@ -163,10 +162,11 @@ private:
                           .broadcast({m, radix - 1, 2, work.shape[2]});
       e.nest({total / length, m}, [&](ArrayRef<Expr> at) {
         Expr first = at[0] * length + at[1];
-        SmallVector<ComplexExpr> y = emitButterflyAt(from, radix, first, m);
-        for (int64_t q = 0; q < radix; ++q)
-          store(work[first + q * m],
-                q == 0 ? y[q] : y[q] * load(twiddles[{at[1], q - 1}]));
+        emitButterflyAt(
+            from, radix, first, m, [&](int64_t q, const ComplexExpr &z) {
+              store(work[first + q * m],
+                    q == 0 ? z : z * load(twiddles[{at[1], q - 1}]));
+            });
       });
       from = fromWork;
       length = m;
@@ -183,9 +183,10 @@ private:
         frequency = frequency * radix + digit;
         position = position + digit * std::exchange(weight, weight * radix);
       }
-      SmallVector<ComplexExpr> y = emitButterflyAt(from, length, position, 1);
-      for (int64_t q = 0; q < length; ++q)
-        output(frequency + q * (total / length), y[q]);
+      emitButterflyAt(from, length, position, 1,
+                      [&](int64_t q, const ComplexExpr &z) {
+                        output(frequency + q * (total / length), z);
+                      });
     });
   }
 
@@ -236,11 +237,16 @@ private:
     View twiddles = getTwiddles(n, radix, inLanes);
 
     e.forEachVector(m, inLanes, 1, [&](Expr first, int64_t count) {
-      SmallVector<ComplexExpr> y = emitButterflyAt(
+      SmallVector<ComplexExpr> y(radix);
+      emitButterflyAt(
           [&](const Expr &j) { return read(in, j, count, inLanes); }, radix,
-          first, m);
-      for (int64_t q = 1; q < radix && m > 1; ++q)
-        y[q] = y[q] * load(twiddles[{first >> llvm::Log2_64(inLanes), q - 1}]);
+          first, m,
+          [&](int64_t q, const ComplexExpr &z) {
+            y[q] = q == 0 || m == 1
+                       ? z
+                       : z * load(twiddles[{first >> llvm::Log2_64(inLanes),
+                                            q - 1}]);
+          });
       y.resize(groups * outLanes, ComplexExpr(y.back()));
       for (int64_t group = 0; group < groups; ++group)
         for (int64_t i : {0, 1}) {

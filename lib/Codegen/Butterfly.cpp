@@ -62,33 +62,39 @@ static SmallVector<ComplexExpr> emitOddPrime(ArrayRef<ComplexExpr> x) {
   return y;
 }
 
-SmallVector<ComplexExpr> emitButterfly(ArrayRef<ComplexExpr> x) {
-  int64_t n = std::ssize(x);
-  if (n == 1)
-    return {x[0]};
-  if (n == 2)
-    return {x[0] + x[1], x[0] - x[1]};
+void emitButterfly(int64_t n, ButterflyInput input, ButterflyOutput output) {
   int64_t radix = n > 4 && n % 4 == 0 ? 4 : getSmallestFactor(n);
-  if (radix == n)
-    return emitOddPrime(x);
+  if (radix == n) {
+    auto x = llvm::map_to_vector(llvm::seq(n), input);
+    if (n == 2)
+      x = {x[0] + x[1], x[0] - x[1]};
+    else if (n > 2)
+      x = emitOddPrime(x);
+    for (int64_t k = 0; k < n; ++k)
+      output(k, x[k]);
+    return;
+  }
 
   // Cooley-Tukey: transform the columns of a radix-by-m matrix, then its rows.
   int64_t m = n / radix;
-  SmallVector<SmallVector<ComplexExpr>> rows(radix);
-  for (int64_t j = 0; j < m; ++j) {
-    SmallVector<ComplexExpr> column;
-    for (int64_t q = 0; q < radix; ++q)
-      column.push_back(x[j + q * m]);
-    column = emitButterfly(column);
-    for (int64_t q = 0; q < radix; ++q)
-      rows[q].push_back(rotate(column[q], j * q, n));
-  }
-  SmallVector<ComplexExpr> y(n);
-  for (int64_t q = 0; q < radix; ++q) {
-    SmallVector<ComplexExpr> row = emitButterfly(rows[q]);
-    for (int64_t k = 0; k < m; ++k)
-      y[q + k * radix] = row[k];
-  }
+  SmallVector<ComplexExpr> matrix(n);
+  for (int64_t j = 0; j < m; ++j)
+    emitButterfly(
+        radix, [&](int64_t q) { return input(j + q * m); },
+        [&](int64_t q, const ComplexExpr &z) {
+          matrix[j + q * m] = rotate(z, j * q, n);
+        });
+  for (int64_t q = 0; q < radix; ++q)
+    emitButterfly(
+        m, [&](int64_t j) { return matrix[j + q * m]; },
+        [&](int64_t k, const ComplexExpr &z) { output(q + k * radix, z); });
+}
+
+SmallVector<ComplexExpr> emitButterfly(ArrayRef<ComplexExpr> x) {
+  SmallVector<ComplexExpr> y(x.size());
+  emitButterfly(
+      std::ssize(x), [&](int64_t j) { return x[j]; },
+      [&](int64_t k, const ComplexExpr &z) { y[k] = z; });
   return y;
 }
 

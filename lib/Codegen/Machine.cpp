@@ -1,5 +1,10 @@
 #include "TileDialect/Codegen/Machine.h"
 
+#include "llvm/Analysis/RuntimeLibcallInfo.h"
+#include "llvm/Analysis/TargetLibraryInfo.h"
+#include "llvm/CodeGen/MachineModuleInfo.h"
+#include "llvm/CodeGen/Passes.h"
+#include "llvm/CodeGen/TargetPassConfig.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/IntrinsicInst.h"
@@ -89,13 +94,41 @@ void cleanUp(llvm::Module &module, llvm::TargetMachine &machine) {
         hideStoreMask(*llvm::cast<llvm::IntrinsicInst>(store));
 }
 
+/// `addPassesToEmitFile` without the machine scheduler, which spills registers
+/// and bunches prefetches to hide latencies that x86 processors hide anyway.
+/// LLVM's option for this is global, and so would reach an embedding compiler.
+static bool addUnscheduledPasses(llvm::legacy::PassManager &passes,
+                                 llvm::TargetMachine &machine,
+                                 llvm::raw_pwrite_stream &os,
+                                 llvm::CodeGenFileType type) {
+  auto *code = new llvm::MachineModuleInfoWrapperPass(&machine);
+  llvm::TargetPassConfig *config = machine.createPassConfig(passes);
+  config->setDisableVerify(true);
+  config->disablePass(&llvm::MachineSchedulerID);
+  passes.add(config);
+  passes.add(code);
+  passes.add(new llvm::TargetLibraryInfoWrapperPass(machine.getTargetTriple()));
+  passes.add(new llvm::RuntimeLibraryInfoWrapper(machine.getTargetTriple()));
+  if (config->addISelPasses())
+    return true;
+  config->addMachinePasses();
+  config->setInitialized();
+  if (machine.addAsmPrinter(passes, os, nullptr, type,
+                            code->getMMI().getContext()))
+    return true;
+  passes.add(llvm::createFreeMachineFunctionPass());
+  return false;
+}
+
 std::string emitFile(llvm::Module &module, llvm::TargetMachine &machine,
                      llvm::CodeGenFileType type) {
   llvm::SmallString<0> buffer;
   llvm::raw_svector_ostream os(buffer);
   llvm::legacy::PassManager passes;
   [[maybe_unused]] bool isUnable =
-      machine.addPassesToEmitFile(passes, os, nullptr, type);
+      machine.getTargetTriple().isX86()
+          ? addUnscheduledPasses(passes, machine, os, type)
+          : machine.addPassesToEmitFile(passes, os, nullptr, type);
   assert(!isUnable);
   passes.run(module);
   return std::string(buffer);
