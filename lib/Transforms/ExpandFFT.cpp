@@ -54,10 +54,11 @@ Values expandRFFT(Emitter &e, RFFTOp op) {
   }
   Value x = isolateAxis(e, op.getSource(), axis);
   Shape half{getShapeOf(x)[0], n / 2, getShapeOf(x)[2]};
-  x = reshape(e, x, {half[0], half[1], 2, half[2]});
+  // With the parts apart, the gradient interleaves them in one step.
+  x = transpose(e, reshape(e, x, {half[0], half[1], 2, half[2]}), {2, 0, 1, 3});
   Values parts;
   for (int64_t i : {0, 1})
-    parts.push_back(reshape(e, slice(e, x, 2, i, 1), half));
+    parts.push_back(reshape(e, slice(e, x, 0, i, 1), half));
   Value z = mapTiles(e, parts, [&](ArrayRef<Expr> v) {
     return e.make<complex::CreateOp>(complex, *v[0], *v[1]);
   });
