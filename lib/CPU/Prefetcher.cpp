@@ -28,22 +28,26 @@ void Prefetcher::add(View tile, const Expr &advance, bool startsRows,
   Expr last = 0;
   for (int64_t axis = hasRows; axis < tile.getRank(); ++axis)
     last = last + tile.strides[axis] * (tile.shape[axis] - 1);
-  Expr isContiguous = wanted & below(last, runBytes / elementBytes);
+  Expr skips = equal(tile.strides.back(), 2);
+  Expr pitch = select(skips, 2, 1);
+  Expr isContiguous = wanted & below(last, pitch * (runBytes / elementBytes));
   if (isContiguous.is(0))
     return;
 
-  Value next = allocateWords(e, 2, /*fill=*/0);
+  Value next = allocateWords(e, 3, /*fill=*/0);
   // The next trip reads this, so it is one trip further than the distance.
   int64_t trips = 1 + ceilDiv(kLeastDistance, bytes);
   Value ahead = e.advance(tile.getAddress(e), advance * (trips * elementBytes));
   Expr stride = hasRows ? tile.strides[0] * elementBytes : 0;
   LLVM::StoreOp::create(e, *select(isContiguous, e(ahead), e(e.scratch)), next);
   storeWords(e, e.advance(next, 8), e.get(select(isContiguous, stride, 0)));
+  if (!skips.is(0))
+    storeWords(e, e.advance(next, 16), e.get(pitch));
   // Where tiles overlap, or overhang their rows, less of each is new.
   Expr distance = advance * elementBytes;
   Expr fresh =
       hasRows ? bytes : select(below(distance, bytes), distance, bytes);
-  streams.push_back({next, bytes, runBytes, fresh, forWriting});
+  streams.push_back({next, bytes, runBytes, fresh, forWriting, !skips.is(0)});
 }
 
 namespace {
@@ -108,19 +112,27 @@ void Prefetcher::insert(Block &body, bool isElementwise) {
     e.setInsertionPointToStart(&body);
     Value tile = LLVM::LoadOp::create(e, getPointerType(e), stream.next);
     Expr stride = e(loadWords(e, e.advance(stream.next, 8), e.getI64Type())[0]);
+    Expr pitch =
+        stream.maySkip
+            ? e(loadWords(e, e.advance(stream.next, 16), e.getI64Type())[0])
+            : 1;
     storeWords(e, counter, e.get(0));
     Block::iterator top = e.getInsertionPoint();
     bool hasRows = stream.runBytes != stream.bytes;
     auto locate = [&](const Expr &byte) {
       if (!hasRows)
-        return e.advance(tile, byte);
+        return e.advance(tile, byte * pitch);
       Expr row = e.make<arith::DivUIOp>(*byte, e.get(stream.runBytes));
-      return e.advance(tile, byte + row * (stride - stream.runBytes));
+      return e.advance(tile,
+                       byte * pitch + row * (stride - pitch * stream.runBytes));
     };
 
     bool fitsL1 = stream.bytes <= kLeastDistance;
     auto prefetch = [&](const Expr &byte) {
       e.prefetch(locate(byte), stream.forWriting && fitsL1, fitsL1);
+      if (stream.maySkip)
+        e.prefetch(locate(byte + kCacheLine / 2), stream.forWriting && fitsL1,
+                   fitsL1);
     };
 
     // A site whose share is too small to be worth a prefetch on each run

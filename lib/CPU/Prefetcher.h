@@ -26,13 +26,16 @@ public:
 
 private:
   struct Stream {
-    /// Two words for the next trip: the address of the tile that it should
-    /// fetch, and the bytes from one run of that tile to the next.
+    /// Three words for the next trip: the address of the tile that it should
+    /// fetch, the bytes from one run of that tile to the next, and the stride
+    /// within a run.
     Value next;
     int64_t bytes;
     int64_t runBytes;
     Expr freshBytes;
     bool forWriting;
+    /// Whether a run may be of every other element.
+    bool maySkip;
   };
 
   VectorEmitter &e;
