@@ -87,6 +87,27 @@ def test_integer_ops_are_defined_for_all_inputs(name, known):
         np.testing.assert_array_equal(actual, to_array(expected, name), op)
 
 
+@pytest.mark.parametrize("name", ["i8", "i16", "i32"])
+@pytest.mark.parametrize("options", [[], ["--fast-math"]])
+def test_quotients_next_to_a_whole_number(name, options):
+    """The CPU divides these as floats, so a rounding error would show here."""
+    bits = count_bits(name)
+    divisors = [int(d) >> i % bits or 1 for i, d in enumerate(random((100,), name))]
+    pairs = [
+        (wrap(top // d * d + near, bits), d)
+        for d in divisors
+        for top in (2 ** (bits - 1) - 1, -(2 ** (bits - 1)), 2**bits - 1)
+        for near in (-1, 0, 1)
+    ]
+    a, b = (to_array(column, name) for column in zip(*pairs, strict=True))
+    ops = ["arith.divsi", "arith.divui", "arith.remsi", "arith.remui"]
+    body = "\n".join(f"%r{i} = {op} %a, %b : !r0" for i, op in enumerate(ops))
+    results = compute(body, [a, b], [(a.shape, name)] * len(ops), options=options)
+    for actual, op in zip(results, ops, strict=True):
+        expected = [INTEGER_OPS[op](x, y, x % 2**bits, y % 2**bits, bits) for x, y in pairs]
+        np.testing.assert_array_equal(actual, to_array(expected, name), op)
+
+
 @pytest.mark.parametrize(
     ("a", "b"), [(-(2**31), -1), (-(2**31), 2), (7, 0), (-7, 32), (0, -1), (5, -(2**31))]
 )

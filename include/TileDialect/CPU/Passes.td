@@ -75,6 +75,7 @@ def TileCPUMath : Tile_CPUPass<"tile-cpu-math"> {
   let description = [{
     Computes f16 and bf16 in f32, allows fused multiply-add, and turns math
     functions into inline polynomials or calls to a vector math library.
+    Vectors of integers of up to 32 bits are divided as floats, which is exact.
   }];
   let options = [
     Tile_ArchOption,
