@@ -88,6 +88,20 @@ Source::getUnclipped(int64_t extent, int64_t step) const {
   return std::pair(end / step, unclipped);
 }
 
+std::pair<Expr, Source> Source::getPadding() const {
+  Source padding = *this;
+  Expr end = 0;
+  for (View *view : padding.getViews())
+    if (view->clip)
+      end = max(end, view->clip->end);
+  for (View &input : padding.inputs)
+    if (input.clip)
+      input = View::splat(input.clip->pad, input.shape);
+  llvm::erase_if(padding.outputs,
+                 [](const auto &output) { return bool(output.second.clip); });
+  return {end, padding};
+}
+
 int64_t Source::getNativeWidth(const VectorEmitter &e) const {
   // Positions are mostly compared, which is no reason to halve every vector.
   int64_t width = e.target.vectorBytes;
@@ -141,7 +155,9 @@ static void emitRows(VectorEmitter &e, Source source) {
         inside->second.read(e, first + i, width);
     });
     int64_t whole = extent / width * width;
-    e.loop(edge, whole, width, [&](Expr first) { readRow(first, width); });
+    auto [end, padding] = row.getPadding();
+    e.loop(edge, padding.outputs.empty() ? min(end, whole) : whole, width,
+           [&](Expr first) { readRow(first, width); });
     if (whole < extent)
       readRow(whole, extent - whole);
   });

@@ -32,6 +32,9 @@ struct Source {
   /// the same row for reading just those. Nothing if it is not worth a loop.
   std::optional<std::pair<Expr, Source>> getUnclipped(int64_t extent,
                                                       int64_t step) const;
+  /// Of a row: where the last of its clipped views ends, and the same row for
+  /// reading past there.
+  std::pair<Expr, Source> getPadding() const;
   /// The width at which its widest element type fills a register.
   int64_t getNativeWidth(const VectorEmitter &e) const;
   /// How many vectors a trip of a loop should handle.

@@ -11,6 +11,8 @@ namespace mlir::tile::cpu {
 namespace {
 
 constexpr int64_t kAccumulators = 4;
+/// The padding of a row of this many vectors is worth a loop of its own.
+constexpr int64_t kLongRow = 64;
 
 class Reducer {
 public:
@@ -224,6 +226,30 @@ private:
                              llvm::bit_floor<uint64_t>(target.shape.back()));
   }
 
+  /// Reduces the vectors from `first` to `last` of a clipped row to one.
+  Lanes reduceEdge(const Source &row, const Expr &first, int64_t last,
+                   ArrayRef<int64_t> widths) {
+    int64_t lanes = widths.front();
+    int64_t step = lanes * std::ssize(widths);
+    auto [end, padding] = row.getPadding();
+    Expr padded = last >= kLongRow * lanes ? max(last - end, 0) / step : 0;
+    Expr split = last - padded * step;
+    Lanes sum = accumulate((split - first) / lanes, lanes, [&](Expr i) {
+      return readGroup(row, first + i * lanes, lanes);
+    })[0];
+    auto addPadding = [&] {
+      Lanes all = sum;
+      Group rest = accumulate(padded, widths, [&](Expr i) {
+        return readGroup(padding, split + i * step, widths);
+      });
+      for (const Lanes &more : rest)
+        all = combine(all, more);
+      return llvm::to_vector(all);
+    };
+    return Lanes(
+        e.choose(padded > 0, addPadding, [&] { return llvm::to_vector(sum); }));
+  }
+
   /// Reduces to one vector of `getRowWidth` lanes.
   Lanes reduceRow(ArrayRef<Expr> at) {
     int64_t extent = target.shape.back();
@@ -240,12 +266,9 @@ private:
           });
       int64_t done = extent / step * step;
       if (inside) {
-        Expr edge = inside->first * step;
         done = extent / lanes * lanes;
-        Group clipped = accumulate((done - edge) / lanes, lanes, [&](Expr i) {
-          return readGroup(row, edge + i * lanes, lanes);
-        });
-        group.back() = combine(group.back(), clipped[0]);
+        group.back() = combine(
+            group.back(), reduceEdge(row, inside->first * step, done, widths));
       }
       Group rest = readGroup(row, done, cut(extent - done, lanes));
       for (auto [sum, more] : llvm::zip(group, rest))

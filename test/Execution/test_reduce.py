@@ -10,7 +10,11 @@ from harness import (
     assert_close,
     assert_same,
     compute,
+    memref,
     random,
+    run,
+    tile,
+    tile_of,
     wide,
 )
 
@@ -82,6 +86,39 @@ def test_padding_of_short_rows_is_reduced_too(axes, width, columns):
         %t = tile.load %a_array[%c0, %c0] pad %pad : memref<?x?xi32> -> tensor<20x{width}xi32>
         %r0 = tile.reduce add %t axes {axes} : tensor<20x{width}xi32> -> !r0"""
     assert_same(*compute(body, [x], [(expected.shape, "i32")]), expected)
+
+
+@pytest.mark.parametrize("name", ["i32", "f64", "complex<f32>"])
+@pytest.mark.parametrize("width", [1024, 1101])
+@pytest.mark.parametrize(
+    "columns", [(1, 1, 1), (600, 64, 300), (64, 961, 300), (0, 300, 700), (960, 960, 960)]
+)
+def test_long_rows_that_end_in_different_places(name, width, columns):
+    """Past the last of their ends, the loop reads no array and writes none."""
+    x, y, z = ((random((2, n), "i8", n) // 16).astype(TYPES[name]) for n in columns)
+    pad, sums = np.array(3, x.dtype), np.zeros((2, 1), x.dtype)
+    rows, array = tile((2, width), name), memref(x)
+    add = "complex.add" if name in COMPLEX else "arith.addi" if name in INTEGERS else "arith.addf"
+    text = f"""tile.kernel @main(%x: {array}, %y: {array}, %z: {array}, %sums: {array},
+                                 %pad: {name}) {{
+        %c0 = arith.constant 0 : index
+        %t = tile.load %x[%c0, %c0] pad %pad : {array} -> {rows}
+        %u = tile.load %y[%c0, %c0] : {array} -> {rows}
+        %both = tile.map (%a = %t, %b = %u) : {rows}, {rows} -> {rows} {{
+          %c = {add} %a, %b : {name}
+          tile.yield %c : {name}
+        }}
+        tile.store %both, %z[%c0, %c0] : {rows}, {array}
+        %sum = tile.reduce add %both axes [1] : {rows} -> {tile_of(sums)}
+        tile.store %sum, %sums[%c0, %c0] : {tile_of(sums)}, {array}
+        tile.return
+    }}"""
+    *_, z, sums, _ = run(text, x, y, z, sums, pad, grid=1)
+    expected = np.full((2, width), pad)
+    expected[:, : columns[0]] = x
+    expected[:, : columns[1]] += y
+    assert_same(z, expected[:, : columns[2]])
+    assert_same(sums, expected.sum(axis=1, keepdims=True, dtype=x.dtype))
 
 
 @pytest.mark.parametrize("name", INTEGERS)
