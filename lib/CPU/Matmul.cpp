@@ -228,7 +228,7 @@ static void emitExactStrip(VectorEmitter &e, const Product &product,
   View last = product.panels[whole];
   Expr start = whole * most;
   Expr done = 0;
-  if (int64_t half = most / 2; half > width) {
+  if (int64_t half = most / width / 2 * width; half > width) {
     Expr fits = product.columns - start >= half;
     e.when(fits, [&] { strip.emitBlock(start, last.slice(1, 0, half)); });
     done = select(fits, half, 0);
@@ -276,8 +276,10 @@ void emitExactProduct(VectorEmitter &e, const Product &product) {
   const ProductForm &form = product.form;
   int64_t panelWidth = product.panels.shape[2];
   int64_t width = getVectorWidth(e, form.real, panelWidth);
-  int64_t most =
-      width < e.getNativeWidth(form.real) ? width : width * getMostVectors(e);
+  // Half a panel and a lone vector would be slower than three together.
+  int64_t most = width < e.getNativeWidth(form.real) || panelWidth == 3 * width
+                     ? panelWidth
+                     : width * getMostVectors(e);
   Product general = product;
   auto loosen = [&](View &view) {
     std::ranges::fill(view.shape, 1);
