@@ -69,6 +69,9 @@ Source Source::getRow(VectorEmitter &e, ArrayRef<Expr> position) const {
 Lanes Source::read(VectorEmitter &e, const Expr &first, int64_t width) const {
   SmallVector<Lanes> values = llvm::map_to_vector(
       inputs, [&](const View &input) { return input.read(e, first, width); });
+  if (readsVectors)
+    for (Lanes &lanes : values)
+      lanes = e.splat(lanes, width);
   if (MapOp op = map)
     values = RegionVectorizer(e, width, *scalars).emit(*op.getBody(), values);
   for (const auto &[number, output] : outputs)
@@ -90,6 +93,7 @@ Source::getUnclipped(int64_t extent, int64_t step) const {
 
 std::pair<Expr, Source> Source::getPadding() const {
   Source padding = *this;
+  padding.readsVectors = true;
   Expr end = 0;
   for (View *view : padding.getViews())
     if (view->clip)

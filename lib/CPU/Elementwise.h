@@ -50,6 +50,9 @@ struct Source {
   SmallVector<std::pair<unsigned, View>> outputs;
   /// Set if only so much of the first axis is wanted.
   std::optional<Expr> rows;
+  /// Set if even inputs that do not vary are read as vectors. Padding then gets
+  /// the same math functions, and so the same bits, as the rest of its row.
+  bool readsVectors = false;
 };
 
 /// Reads all of a source, so that it writes its outputs.
