@@ -216,6 +216,9 @@ class Peers:
         if row.load().times_compile and name in self.processes:
             self.processes.pop(name).shutdown()
         if name not in self.processes:
+            # OpenBLAS counts the cores that it inherits, and a reference that loads OpenMP pins
+            # this process to one.
+            os.sched_setaffinity(0, self.cores)
             context = multiprocessing.get_context("spawn")
             self.processes[name] = ProcessPoolExecutor(1, context, _set_up, (self.cores,))
         self.processes[name].submit(_prepare, row, name, folder).result()
