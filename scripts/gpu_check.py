@@ -7,9 +7,11 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -22,6 +24,7 @@ SANITIZED = {
     "lanes": ["101xf32", "3x2xf32", "1xf32"],
 }
 TOOLS = ["memcheck", "racecheck", "synccheck"]
+PYTEST = [sys.executable, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", "--tb=short"]
 
 
 class Checker:
@@ -51,6 +54,16 @@ class Checker:
                 return False, f"{name}: {last}"
         return True, f"clean on {', '.join(SANITIZED)}, with gradients"
 
+    def build_binding(self) -> tuple[bool, str]:
+        command = ["c++", "-std=c++23", "-O1", "-shared", "-fPIC", "-fno-strict-aliasing"]
+        command += [f"-I{sysconfig.get_path('include')}", "-Ipython/native"]
+        command += ["-Ipython/nanobind/include", "-Ipython/nanobind/ext/robin_map/include"]
+        command += ["python/nanobind/src/nb_combined.cpp"]
+        command += map(str, HERE.glob("python/native/*.cpp"))
+        command += ["-Llib", "-lTileRuntime", "-Wl,-rpath,$ORIGIN/lib"]
+        passed, last = self.run("binding", [*command, "-o", "python/tile_dialect/_native.so"], 120)
+        return passed, last or f"built for Python {sysconfig.get_python_version()}"
+
     def check_all(self, emulated: bool) -> Iterator[tuple[str, bool | None, str]]:
         """Each row's name, outcome and detail. None stands for a check that did not run."""
         command = [*RUN, "examples/vector_add.mlir", *["--arg=1xf32=1"] * 3, "--print=2"]
@@ -59,15 +72,24 @@ class Checker:
         if not passed:
             return
         yield "runtime", *self.run("runtime", ["bin/tile-cuda-tests", "--gtest_brief=1"], 30)
-        if emulated or not shutil.which("compute-sanitizer"):
-            yield "sanitizer", None, "needs a GPU, and compute-sanitizer on the PATH"
-        else:
-            with ThreadPoolExecutor() as pool:
+        with ThreadPoolExecutor() as pool:
+            binding = pool.submit(self.build_binding)
+            if emulated or not shutil.which("compute-sanitizer"):
+                yield "sanitizer", None, "needs a GPU, and compute-sanitizer on the PATH"
+            else:
                 for tool, outcome in zip(TOOLS, pool.map(self.sanitize, TOOLS), strict=True):
                     yield tool, *outcome
+            yield "binding", *binding.result()
+        if emulated or not find_spec("torch"):
+            yield "PyTorch", None, "needs a GPU, and PyTorch"
+        else:
+            yield "PyTorch", *self.run("torch", [*PYTEST, "test/Embedding"], 90)
+        seconds = self.get_time_left() / 8
+        command = [sys.executable, "-B", "test/Fuzz/fuzz.py", "--target=cuda", "--no-shrink"]
+        command += [f"--seconds={seconds}", f"--out={self.logs}"]
+        yield "random", *self.run("random", command, seconds + 30)
         left = self.get_time_left()
-        command = [sys.executable, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", "-n=auto"]
-        command += ["test/Execution", "--target=cuda", f"--seconds={0.8 * left}", "--tb=short"]
+        command = [*PYTEST, "-n=auto", "test/Execution", "--target=cuda", f"--seconds={0.8 * left}"]
         # The emulator has no clock.
         command += ["-k=not bench"] * emulated
         passed, last = self.run("execution", command, left)
@@ -84,6 +106,8 @@ def main() -> None:
     logs.mkdir(parents=True, exist_ok=True)
     os.environ.update(
         CUDA_HOME=str(HERE / "cuda"),
+        # PyTorch would otherwise load the machine's C++ library first.
+        LD_PRELOAD=str(HERE / "lib/libstdc++.so.6"),
         PYTHONPATH=str(HERE / "python"),
         TILE_BIN=str(HERE / "bin"),
         TILE_TEST_ON_GPU="1",
