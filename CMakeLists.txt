@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(TileDialect VERSION 0.5.0 LANGUAGES C CXX)
 
 include(CMakeDependentOption)
@@ -10,9 +10,17 @@ option(TILE_STATIC_LLVM "Link LLVM and MLIR into TileCompilerC" OFF)
 option(TILE_ENABLE_ASSERTIONS "Keep assertions on in optimised builds" OFF)
 set(TILE_SANITIZE "" CACHE STRING "What Clang's -fsanitize checks, such as address,undefined")
 
-set(CMAKE_CXX_STANDARD 20)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "tile needs GCC 16, but ${CMAKE_CXX_COMPILER} is ${CMAKE_CXX_COMPILER_VERSION}")
+endif()
+set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+# There are no C++ modules, and looking for them would read each file twice.
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+# GCC spends about 20 s of each file on MLIR's headers, even when they are precompiled.
+option(CMAKE_UNITY_BUILD "Compile several files at a time" ${PROJECT_IS_TOP_LEVEL})
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 13)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

@@ -1,12 +1,13 @@
-# A thin front on the CMake presets, for Debian 12. Each target installs what it needs.
+# A thin front on the CMake presets, for Debian 12 with GCC 16 and CMake 4.4. Each target installs
+# what else it needs.
 
-PACKAGES = ccache clang-22 cmake g++ libgmock-dev libmlir-22-dev libtbb-dev libzstd-dev lld-22 \
+PACKAGES = ccache libgmock-dev libmlir-22-dev libtbb-dev libzstd-dev lld-22 \
            llvm-22-dev llvm-22-tools mlir-22-tools ninja-build python3-dev python3-venv zlib1g-dev
 ifeq ($(shell uname -m),aarch64)
 PACKAGES += libsleef3
 endif
 VENV = build/venv
-WITH_RUNTIME = g++ -std=c++20 -O2 -Iinclude -Lbuild/lib -Wl,--no-as-needed -lTileRuntime \
+WITH_RUNTIME = g++ -std=c++23 -O2 -Iinclude -Lbuild/lib -Wl,--no-as-needed -lTileRuntime \
                -Wl,-rpath,'$$ORIGIN/../lib'
 
 .PHONY: build demo test test-sanitizers fuzz fuzz-parsers bench-scaling test-gpu-matrix test-packages test-foreign-ptx gpu-bundle gpu-report lint format docs bench bench-report bench-threads bench-training packages clean
@@ -23,7 +24,7 @@ test: build
 	ctest --preset default
 
 test-sanitizers: build
-	@scripts/install-packages libclang-rt-22-dev
+	@scripts/install-packages clang-22 libclang-rt-22-dev
 	for preset in sanitize-threads sanitize; do \
 	    cmake --preset $$preset --log-level=WARNING > /dev/null && \
 	    cmake --build --preset $$preset && ctest --preset $$preset || exit; done
@@ -33,7 +34,7 @@ fuzz: build
 	$(VENV)/bin/python test/Fuzz/fuzz.py $(ARGS)
 
 fuzz-parsers: build
-	@scripts/install-packages libclang-rt-22-dev
+	@scripts/install-packages clang-22 libclang-rt-22-dev
 	cmake --preset sanitize --log-level=WARNING > /dev/null
 	cmake --build --preset sanitize --target tile-run fuzz-argument fuzz-module fuzz-npy fuzz-syntax
 	$(VENV)/bin/python test/Fuzz/Parsers/run.py $(ARGS)
@@ -45,17 +46,19 @@ test-gpu-matrix: build
 test-packages: build build/bench/venv/installed
 	build/bench/venv/bin/pytest -q test/Embedding/Packages $(ARGS)
 
-# For a machine with a GPU, NumPy and this version of Python.
+# For a machine with a GPU, a C++ compiler, NumPy and this version of Python.
 BUNDLE_PYTHON = 3.12
 gpu-bundle: build
 	@scripts/install-packages xz-utils
-	cmake --build --preset default --target tile-run-static tile-opt-static
+	cmake --build --preset default --target tile-run-static tile-opt-static TileCompilerC-static
 	rm -rf build/tile-gpu
 	cmake --install build --component GPUBundle --prefix build/tile-gpu --strip
 	$(VENV)/bin/pip install --quiet --no-compile --only-binary :all: --constraint requirements.txt \
-	    --python-version $(BUNDLE_PYTHON) --target build/tile-gpu/python ml_dtypes pytest-xdist
+	    --python-version $(BUNDLE_PYTHON) --target build/tile-gpu/python ml_dtypes nanobind pytest-xdist
 	rm -rf build/tile-gpu/python/numpy*
-	XZ_OPT=-9 tar -C build -cJf build/tile-gpu.tar.xz tile-gpu
+	strip build/tile-gpu/lib/libstdc++.so.6
+	ln -s ../../lib build/tile-gpu/python/tile_dialect/lib
+	XZ_OPT="-6 -T0" tar -C build -cJf build/tile-gpu.tar.xz tile-gpu
 	@du -h build/tile-gpu.tar.xz
 
 gpu-report: build build/bench/venv/installed
@@ -128,5 +131,5 @@ build/bench/c_api.so: bench/c_api.cpp include/TileDialect/C/Runtime.h
 # GCC, because FFTW's threads use its OpenMP library.
 build/bench/native.so: bench/native.cpp
 	@scripts/install-packages libfftw3-dev python3-dev time
-	g++ -std=c++20 -O3 -march=native -ffp-contract=fast -fcx-limited-range -fopenmp -shared -fPIC \
+	g++ -std=c++23 -O3 -march=native -ffp-contract=fast -fcx-limited-range -fopenmp -shared -fPIC \
 	    $< -o $@ -lfftw3_omp -lfftw3f_omp -lfftw3 -lfftw3f

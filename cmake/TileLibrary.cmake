@@ -1,4 +1,4 @@
-# How the compiler's targets are declared: MLIR usage, TableGen and the precompiled header.
+# How the compiler's targets are declared: MLIR usage, TableGen and static linking.
 
 find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
 if(NOT LLVM_VERSION_MAJOR EQUAL 22)
@@ -14,7 +14,7 @@ include_directories(${PROJECT_SOURCE_DIR}/include)
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/include ${MLIR_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS})
 
 add_library(TileMLIR INTERFACE)
-target_compile_features(TileMLIR INTERFACE cxx_std_20)
+target_compile_features(TileMLIR INTERFACE cxx_std_23)
 target_include_directories(TileMLIR INTERFACE $<INSTALL_INTERFACE:include>)
 if(TARGET MLIR AND TARGET LLVM)
   target_link_libraries(TileMLIR INTERFACE MLIR LLVM)
@@ -26,24 +26,16 @@ endif()
 if(NOT LLVM_ENABLE_RTTI)
   target_compile_options(TileMLIR INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-fno-rtti>)
 endif()
-# ccache can reuse a precompiled header only if it holds no timestamp.
-target_compile_options(TileMLIR INTERFACE
-  "$<BUILD_INTERFACE:$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>>")
 
 set(TILE_LIBRARIES TileAnalysis TileAutodiff TileCodegen TileCompiler TileCPU TileGPU TileIR
                    TileTransforms)
 
-# Declares a library of the compiler. The first one owns the precompiled header.
+# Declares a library of the compiler.
 function(tile_library name)
   cmake_parse_arguments(ARG "" "" "LINK" ${ARGN})
   add_library(${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
   target_link_libraries(${name} PUBLIC TileMLIR ${ARG_LINK})
   add_dependencies(${name} TileGenerated)
-  if(name STREQUAL "TileIR")
-    target_precompile_headers(${name} PRIVATE ${PROJECT_SOURCE_DIR}/cmake/Precompiled.h)
-  else()
-    target_precompile_headers(${name} REUSE_FROM TileIR)
-  endif()
 endfunction()
 
 # Gives a target the compiler, any more libraries, and the parts of LLVM and MLIR that they use. The

@@ -27,7 +27,7 @@ def check(file: str, shared: bytes) -> bool:
     if stamp.exists():
         return True
     # The benchmark is not part of the CMake build.
-    flags = ["--", "-std=c++20", "-Iinclude"] if file.startswith("bench/") else ["-p", "build"]
+    flags = ["--", "-std=c++23", "-Iinclude"] if file.startswith("bench/") else ["-p", "build"]
     done = subprocess.run([TIDY, "--quiet", file, *flags], capture_output=True, text=True)
     if done.returncode == 0:
         stamp.touch()

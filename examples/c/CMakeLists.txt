@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(applications LANGUAGES C)
 
 find_package(TileDialect REQUIRED COMPONENTS Runtime OPTIONAL_COMPONENTS CompilerC)

@@ -76,7 +76,7 @@ static void decodeArithmetic(Decoder &d) {
 }
 
 /// Negative zero counts as less than zero.
-static void decodeExtreme(Decoder &d) {
+static void decodeFloatExtreme(Decoder &d) {
   defineArithmetic<2>(d, [isMax = d.getOpcode() == "max",
                           keepsNaN = d.take("NaN")](auto a, auto b) {
     if (std::isnan(a) || std::isnan(b))
@@ -132,8 +132,8 @@ const Opcodes &getFloatOpcodes() {
       {"sin", decodeArithmetic<1, [](auto a) { return std::sin(a); }>},
       {"cos", decodeArithmetic<1, [](auto a) { return std::cos(a); }>},
       {"tanh", decodeArithmetic<1, [](auto a) { return std::tanh(a); }>},
-      {"min", decodeExtreme},
-      {"max", decodeExtreme},
+      {"min", decodeFloatExtreme},
+      {"max", decodeFloatExtreme},
       {"testp", decodeTest}};
   return opcodes;
 }

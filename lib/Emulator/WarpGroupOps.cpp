@@ -75,7 +75,7 @@ static Lines readRegisters(Warp &warp, const std::vector<Slot> &slots,
   return lines;
 }
 
-static void decodeMultiply(Decoder &d) {
+static void decodeGroupMultiply(Decoder &d) {
   int columns = 8;
   for (; !d.take("m64n" + std::to_string(columns) + "k16"); columns += 8)
     if (columns == 256)
@@ -134,7 +134,7 @@ static void decodeWarpGroup(Decoder &d) {
       d.requireOneOf({"mma_async", "fence", "commit_group", "wait_group"});
   requireWholeWarp(d);
   if (kind == Multiply)
-    return decodeMultiply(d);
+    return decodeGroupMultiply(d);
   d.instruction.kind = TileEmulatorSynchronisation;
   size_t left = kind == Wait ? d.takeOperand().bits : 0;
   d.instruction.run = [=](Warp &warp, Mask lanes) {

@@ -41,6 +41,5 @@ tile_library(TileGPU
 
 set(TILE_CUDA_HOME /usr/local/cuda CACHE PATH
     "The CUDA toolkit whose libdevice is used when CUDA_HOME is not set; it need not exist")
-set_source_files_properties(Serialize.cpp PROPERTIES
-  COMPILE_DEFINITIONS TILE_LIBDEVICE="${TILE_CUDA_HOME}/nvvm/libdevice/libdevice.10.bc"
-  SKIP_PRECOMPILE_HEADERS ON)
+target_compile_definitions(TileGPU PRIVATE
+  TILE_LIBDEVICE="${TILE_CUDA_HOME}/nvvm/libdevice/libdevice.10.bc")

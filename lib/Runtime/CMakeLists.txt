@@ -26,8 +26,8 @@ add_library(TileRuntime SHARED
   Tape.cpp
 )
 target_link_libraries(TileRuntime PRIVATE TBB::tbb ${CMAKE_DL_LIBS})
-# It opens the emulator by name.
-set_target_properties(TileRuntime PROPERTIES BUILD_RPATH $ORIGIN)
+# It opens the emulator by name. Its namespaces share names, so its files are compiled apart.
+set_target_properties(TileRuntime PROPERTIES BUILD_RPATH $ORIGIN UNITY_BUILD OFF)
 target_include_directories(TileRuntime PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 # Calls within the library need not go through the PLT.

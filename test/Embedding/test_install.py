@@ -100,7 +100,7 @@ def test_registration_through_the_c_api_of_mlir():
         }"""  # noqa: E501
     )
     Path("CMakeLists.txt").write_text(
-        """cmake_minimum_required(VERSION 3.25)
+        """cmake_minimum_required(VERSION 4.4)
         project(main LANGUAGES C CXX)
         find_package(TileDialect REQUIRED COMPONENTS Compiler)
         add_executable(main main.c)
