@@ -22,6 +22,30 @@ static Value expandSinOrCos(Emitter &e, Operation *op) {
   return complex::CreateOp::create(e, z.getType(), *re, *im);
 }
 
+/// Upstream's denominator cancels near the poles. This one is a sum of squares.
+static Value expandTanOrTanh(Emitter &e, Operation *op) {
+  Value z = op->getOperand(0);
+  Expr x = e.make<complex::ReOp>(z);
+  Expr y = e.make<complex::ImOp>(z);
+  bool isTan = isa<complex::TanOp>(op);
+  if (isTan)
+    std::swap(x, y);
+  Expr sinh = e.make<math::SinhOp>(*x);
+  Expr cos = e.make<math::CosOp>(*y);
+  Expr product = e.make<math::SinOp>(*y) * cos;
+  Expr denominator = fma(sinh, sinh, cos * cos);
+  // The square of sinh overflows long after the real part has become 1.
+  Expr size = e.make<math::AbsFOp>(*x);
+  Expr re =
+      select(size > 20, e.make<math::CopySignOp>(e.get(1, x.getType()), *x),
+             sinh * e.make<math::SqrtOp>(*fma(sinh, sinh, 1)) / denominator);
+  Expr im = select(equal(size, HUGE_VAL), 0,
+                   select(equal(y, 0), y, product / denominator));
+  if (isTan)
+    std::swap(re, im);
+  return complex::CreateOp::create(e, z.getType(), *re, *im);
+}
+
 /// Upstream takes log |z| after rounding |z|, which loses all accuracy near 1.
 static Value expandLog(Emitter &e, Operation *op) {
   Value z = op->getOperand(0);
@@ -91,6 +115,8 @@ LogicalResult expandComplexArithmetic(Operation *root) {
     Value (*expand)(Emitter &, Operation *) = nullptr;
     if (isa<complex::SinOp, complex::CosOp>(op))
       expand = expandSinOrCos;
+    else if (isa<complex::TanOp, complex::TanhOp>(op))
+      expand = expandTanOrTanh;
     else if (isa<complex::LogOp>(op))
       expand = expandLog;
     else if (isa<complex::BitcastOp>(op))

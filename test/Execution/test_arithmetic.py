@@ -292,6 +292,23 @@ def test_complex_ops(name, op):
     assert_close(actual, COMPLEX_OPS[op](*operands), 40 if "pow" in op else 8)
 
 
+@pytest.mark.parametrize("name", COMPLEX)
+@pytest.mark.parametrize("op", ["tan", "tanh"])
+def test_complex_tangents_near_poles_and_far_out(name, op):
+    near = 1j * np.pi / 2 + random((300,), name) * np.repeat([1e-1, 1e-3, 1e-5], 100)
+    far = [complex(x, y) for x in (-np.inf, -800, -50, 19, 21, 100, np.inf) for y in (0, 1, -2)]
+    z = np.append(near, far).astype(TYPES[name])
+    expected = np.tanh(z.astype(np.clongdouble))
+    if op == "tan":
+        z.real, z.imag = z.imag.copy(), z.real.copy()
+        expected = expected.imag + 1j * expected.real
+    body = f"""%r0 = tile.map (%p = %a) : !a -> !r0 {{
+        %z = complex.{op} %p : {name}
+        tile.yield %z : {name}
+    }}"""
+    assert_close(compute(body, [z], [(z.shape, name)])[0], expected, 8)
+
+
 def test_complex_bitcast():
     z = random((10,), "complex<f32>")
     body = """%r0, %r1 = tile.map (%z = %a, %n = %b) : !a, !b -> !b, !a {
