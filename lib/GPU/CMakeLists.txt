@@ -3,6 +3,7 @@ tile_library(TileGPU
   Anchors.cpp
   AssignLayouts.cpp
   Atomics.cpp
+  CommonSums.cpp
   Convert.cpp
   Dialect.cpp
   Distribute.cpp

@@ -69,7 +69,7 @@ static void visitInBands(Emitter &e, Position &position) {
 /// one warp can be teams within a thread block, along its y axis.
 static constexpr int64_t kMostTeams = 4;
 static bool mayShare(KernelOp kernel) {
-  return kernel.getThreads() == kWarpSize && TapeCounts(kernel).getTotal() == 0;
+  return kernel.getThreads() == kWarpSize && !takesTurns(kernel);
 }
 
 static void emitBody(ThreadEmitter &e, KernelOp kernel, Value launch,
@@ -98,23 +98,30 @@ static void emitBody(ThreadEmitter &e, KernelOp kernel, Value launch,
   first = first + getField(offsetof(TileLaunch, firstBlock));
   if (mayShare(kernel))
     e.require(first < getField(offsetof(TileLaunch, endBlock)), "");
-  auto runBlock = [&](const Expr &block, Tapes *tapes) {
+  CommonSums sums(e, kernel);
+  std::optional<Tapes> tapes;
+  auto runBlock = [&](const Expr &block) {
     Position position = locateBlock(e, block, grid);
     if (sharesBothWays(kernel))
       visitInBands(e, position);
-    KernelLowering(e, kernel, position, tapes, maps)
+    KernelLowering(e, kernel, position, sums, tapes ? &*tapes : nullptr, maps)
         .emit(kernel.front(), arguments);
   };
-  TapeCounts counts(kernel);
-  if (counts.getTotal() == 0)
-    return runBlock(first, nullptr);
-  Tapes tapes(e, counts, *getField(offsetof(TileLaunch, tapes)),
-              getField(offsetof(TileLaunch, tapeWords)));
-  e.loop(first, getField(offsetof(TileLaunch, endBlock)),
-         e.toI64(*e.make<gpu::GridDimOp>(gpu::Dimension::x)),
-         [&](const Expr &block) {
-           tapes.reset();
-           runBlock(block, &tapes);
+  if (!takesTurns(kernel))
+    return runBlock(first);
+  if (TapeCounts counts(kernel); counts.getTotal() != 0)
+    tapes.emplace(e, counts, *getField(offsetof(TileLaunch, tapes)),
+                  getField(offsetof(TileLaunch, tapeWords)));
+  Expr end = getField(offsetof(TileLaunch, endBlock));
+  Expr step = e.toI64(*e.make<gpu::GridDimOp>(gpu::Dimension::x));
+  e.loop(first, end, step, sums.totals,
+         [&](const Expr &block, ValueRange totals) {
+           if (tapes)
+             tapes->reset();
+           sums.totals = totals;
+           sums.isLastTurn = end - block <= step;
+           runBlock(block);
+           return sums.totals;
          });
 }
 

@@ -18,6 +18,12 @@ Layout getLayout(Type type) {
   return layout;
 }
 
+int64_t countParts(Type type) {
+  if (auto vector = dyn_cast<VectorType>(type))
+    return vector.getNumElements();
+  return isa<TensorType>(type) ? std::ssize(getLayout(type).getRegisters()) : 1;
+}
+
 RankedTensorType withLayout(Type type, const Layout &layout) {
   ArrayRef<Index> threads = layout.threads;
   return cast<RankedTensorType>(type).cloneWithEncoding(

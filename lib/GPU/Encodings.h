@@ -12,6 +12,8 @@ namespace mlir::tile::device {
 bool isShared(Type type);
 /// The type must have a `LayoutAttr`.
 Layout getLayout(Type type);
+/// How many scalars a thread has of a value that is not in shared memory.
+int64_t countParts(Type type);
 RankedTensorType withLayout(Type type, const Layout &layout);
 
 /// How `wgmma` and TMA keep a matrix of 16-bit numbers: in panels with rows of

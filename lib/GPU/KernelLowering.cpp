@@ -11,12 +11,6 @@
 
 namespace mlir::tile::device {
 
-static int64_t countParts(Type type) {
-  if (auto vector = dyn_cast<VectorType>(type))
-    return vector.getNumElements();
-  return isa<TensorType>(type) ? std::ssize(getLayout(type).getRegisters()) : 1;
-}
-
 Values KernelLowering::getParts(ValueRange values) const {
   Values all;
   for (Value value : values)
@@ -53,7 +47,10 @@ Values KernelLowering::emit(Block &block, ValueRange arguments) {
       emitProducer(loop);
   for (Operation &op : block.without_terminator()) {
     e.setLoc(op.getLoc());
-    emit(&op);
+    if (sums.has(&op))
+      emitCommonSum(cast<AtomicAddOp>(op));
+    else
+      emit(&op);
   }
   e.setLoc(outer);
   return getParts(block.back().getOperands());
@@ -85,6 +82,13 @@ void KernelLowering::emit(Operation *op) {
           })
       .Case([&](ub::PoisonOp poison) { set(getZeros(poison.getType())); })
       .Default([&](Operation *) { emitPlain(op); });
+}
+
+void KernelLowering::emitCommonSum(AtomicAddOp op) {
+  Values own = parts.at(op.getValue());
+  setParts(op.getValue(), sums.add(op, own));
+  e.when(sums.isLastTurn, [&] { emit(op); });
+  setParts(op.getValue(), own);
 }
 
 void KernelLowering::emitControlFlow(Operation *op) {
@@ -259,7 +263,8 @@ void KernelLowering::emitSimt(SimtOp op) {
   }
 
   // A lane that fails ends its thread, and the block must not go on without it.
-  if (canFail && (tapes || !isa<ReturnOp>(op->getNextNode()))) {
+  if (canFail &&
+      (!sums.isLastTurn.is(1) || !isa<ReturnOp>(op->getNextNode()))) {
     Type i32 = e.getI32Type();
     e.require(
         equal(e(NVVM::BarrierOp::create(e, i32, Value(), Value(),

@@ -3,6 +3,7 @@
 #ifndef TILE_LIB_GPU_KERNELLOWERING_H
 #define TILE_LIB_GPU_KERNELLOWERING_H
 
+#include "CommonSums.h"
 #include "Generators.h"
 #include "Ring.h"
 #include "Tapes.h"
@@ -26,8 +27,9 @@ public:
   /// `tapes` and the address of the tensor `maps` are null if the kernel has
   /// none.
   KernelLowering(ThreadEmitter &e, KernelOp kernel, const Position &position,
-                 Tapes *tapes, Value maps)
-      : e(e), accesses(kernel), position(position), tapes(tapes), maps(maps) {}
+                 CommonSums &sums, Tapes *tapes, Value maps)
+      : e(e), accesses(kernel), position(position), sums(sums), tapes(tapes),
+        maps(maps) {}
 
   /// Returns the parts of all that the block yields. `arguments` has those of
   /// all its arguments.
@@ -45,6 +47,7 @@ private:
 
   // KernelLowering.cpp: control flow and scalars.
   void emit(Operation *op);
+  void emitCommonSum(AtomicAddOp op);
   void emitControlFlow(Operation *op);
   void emitPlain(Operation *op);
   /// A load, store or atomic of one element, by this thread.
@@ -100,6 +103,7 @@ private:
   ThreadEmitter &e;
   Accesses accesses;
   Position position;
+  CommonSums &sums;
   Tapes *tapes;
   Value maps;
   /// A `wgmma` that its loop waits for.

@@ -140,7 +140,9 @@ static void lowerLaunch(LaunchOp launch, const Kernels &kernels) {
                   getConstantAddress(e, e.getI64TensorAttr(maps)),
                   e.get(8 * maps.size() / sizeof(TileMappedArray))});
   } else {
-    callExternal(e, "tileRtLaunchKernel", {}, {e.get(number), all});
+    callExternal(
+        e, takesTurns(kernel) ? "tileRtLaunchInTurns" : "tileRtLaunchKernel",
+        {}, {e.get(number), all});
   }
   launch.erase();
 }

@@ -1,7 +1,9 @@
 #include "PassDetail.h"
 
 #include "Anchors.h"
+#include "CommonSums.h"
 #include "Pipelines.h"
+#include "Tapes.h"
 #include "TileDialect/Codegen/ABI.h"
 #include "TileDialect/Codegen/CoreOps.h"
 #include "mlir/IR/Iterators.h"
@@ -64,6 +66,10 @@ void eraseUnusedTiles(Operation *root) {
     if (isa<LoadOp, TransposeOp, ConvertOp, MapOp>(op) && isOpTriviallyDead(op))
       op->erase();
   });
+}
+
+bool takesTurns(KernelOp kernel) {
+  return TapeCounts(kernel).getTotal() != 0 || !findCommonSums(kernel).empty();
 }
 
 int64_t countParameterBytes(KernelOp kernel) {

@@ -29,6 +29,10 @@ void forEachTile(Operation *root, function_ref<void(Value)> visit);
 /// Erases the loads, views and maps with no effects whose results are unused.
 void eraseUnusedTiles(Operation *root);
 
+/// Whether a launch has only as many thread blocks as can run at once, which
+/// take the blocks in turn.
+bool takesTurns(KernelOp kernel);
+
 constexpr int64_t kMapBytes = 128;
 constexpr int64_t kMostParameterBytes = 4096;
 /// With its tensor maps, if it has any.

@@ -60,6 +60,27 @@ def test_blocks_that_meet(place, name, rows):
         assert_close(sums[0], expected, 64, scale=20)
 
 
+@pytest.mark.parametrize("blocks", [1, 2, 7, 5000])
+def test_common_sums_of_tiles_and_scalars(blocks):
+    """A GPU keeps these in registers from block to block. The tile is also used afterwards."""
+    program = """
+        tile.kernel @main(%x: memref<?x?xf32>, %sums: memref<?xf32>, %y: memref<?x?xf32>) {
+          %c0 = arith.constant 0 : index
+          %c3 = arith.constant 3 : index
+          %i = tile.block_id 0
+          %t = tile.load %x[%i, %c0] : memref<?x?xf32> -> tensor<70xf32>
+          tile.atomic_add %t, %sums[%c3] : tensor<70xf32>, memref<?xf32>
+          %first = memref.load %x[%i, %c0] : memref<?x?xf32>
+          tile.atomic_add %first, %sums[%c0] : f32, memref<?xf32>
+          tile.store %t, %y[%i, %c0] : tensor<70xf32>, memref<?x?xf32>
+          tile.return
+        }"""
+    x = np.round(4 * random((blocks, 70), "f32"))
+    _, sums, y = run(program, x, np.ones(60, np.float32), 0 * x, grid=blocks)
+    assert_same(sums, 1 + np.r_[x[:, 0].sum(), 0, 0, x.sum(0)[:57]])
+    assert_same(y, x)
+
+
 @pytest.mark.cpu_only("the order of sums")
 def test_blocks_take_turns_at_an_array_that_they_also_store_to():
     more = "tile.store %t, %y[%own, %c0] : tensor<64xf32>, memref<?x?xf32>"

@@ -135,8 +135,8 @@ typedef struct {
   int64_t ticket;
   /* Whether an earlier launch may have failed. */
   int64_t isInDoubt;
-  /* The launch's part of the flattened grid. With tapes it has more blocks than
-   * there are thread blocks, which then take them in turn. */
+  /* The launch's part of the flattened grid. If it has more blocks than there
+   * are thread blocks, those take them in turn. */
   int64_t firstBlock;
   int64_t endBlock;
   /* Their device address, and the 32-bit words that each has room for. */
@@ -148,6 +148,9 @@ typedef struct {
 /* Launches a kernel, by its number. The caller sets the grid and the arguments,
  * and the most words that a tape can take, or -1 if it does not know. */
 void tileRtLaunchKernel(int64_t kernel, TileLaunch *launch);
+/* The same, with only as many thread blocks as can run at once. A kernel with
+ * tapes always gets that. */
+void tileRtLaunchInTurns(int64_t kernel, TileLaunch *launch);
 
 /* An argument that a kernel reads by TMA, in matrices on its last two axes. */
 typedef struct {

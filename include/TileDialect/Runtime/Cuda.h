@@ -193,7 +193,7 @@ public:
   /// `launch` is as `tileRtLaunchKernel` takes it. `maps` is the kernel's
   /// second parameter, if it has one.
   void launch(const Module &module, int64_t kernel, TileLaunch &launch,
-              void *maps = nullptr);
+              void *maps = nullptr, bool inTurns = false);
 
   Event record();
   /// Makes later work wait for an event of any stream.

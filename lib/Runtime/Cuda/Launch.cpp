@@ -13,7 +13,7 @@ using namespace tilert::cuda;
 static constexpr int64_t kMostDoubts = 1024;
 
 void Stream::launch(const Module &module, int64_t number, TileLaunch &launch,
-                    void *maps) {
+                    void *maps, bool inTurns) {
   const Module::Kernel &kernel = module.kernels[number];
   int64_t blocks = launch.grid[0] * launch.grid[1] * launch.grid[2];
   if (blocks == 0)
@@ -23,14 +23,14 @@ void Stream::launch(const Module &module, int64_t number, TileLaunch &launch,
   if (doubts >= kMostDoubts)
     settle();
 
-  int64_t together = INT32_MAX;
+  inTurns |= kernel.tapes != 0;
+  int64_t together = inTurns ? std::min(blocks, kernel.resident) : INT32_MAX;
   std::shared_ptr<std::byte> tapes;
   if (kernel.tapes != 0) {
     // Tapes of unknown length share a thirty-second of the device's memory.
     // Known ones may take a quarter, with fewer blocks at once if need be.
     int64_t rowBytes = int64_t{4} * kernel.tapes * kernel.threads;
     int64_t rows = device->memoryBytes / 4 / rowBytes;
-    together = std::min(blocks, kernel.resident);
     if (launch.tapeWords < 0)
       launch.tapeWords = rows / 8 / together;
     launch.tapeWords = std::clamp<int64_t>(
@@ -52,7 +52,7 @@ void Stream::launch(const Module &module, int64_t number, TileLaunch &launch,
   for (launch.firstBlock = 0; launch.firstBlock < blocks;
        launch.firstBlock = launch.endBlock) {
     int64_t count = std::min(blocks - launch.firstBlock, together);
-    launch.endBlock = tapes ? blocks : launch.firstBlock + count;
+    launch.endBlock = inTurns ? blocks : launch.firstBlock + count;
     launch.ticket = ++tickets;
     launch.isInDoubt = isInDoubt();
     driver.launch(kernel.function, (count + teams - 1) / teams, 1, 1,
@@ -74,6 +74,12 @@ static void onStream(auto body) {
 void tileRtLaunchKernel(int64_t kernel, TileLaunch *launch) {
   onStream([&](Stream &stream, const Module &module) {
     stream.launch(module, kernel, *launch);
+  });
+}
+
+void tileRtLaunchInTurns(int64_t kernel, TileLaunch *launch) {
+  onStream([&](Stream &stream, const Module &module) {
+    stream.launch(module, kernel, *launch, /*maps=*/nullptr, /*inTurns=*/true);
   });
 }
 
