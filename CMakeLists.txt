@@ -33,6 +33,10 @@ set(CMAKE_INSTALL_RPATH $ORIGIN $ORIGIN/../lib)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 add_compile_options(-Wall -Wextra -Wno-unused-parameter)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # LLVM's small containers set off the first two, and compiling files together the third.
+  add_compile_options(-Wno-array-bounds -Wno-maybe-uninitialized -Wno-subobject-linkage)
+endif()
 if(TILE_ENABLE_ASSERTIONS)
   add_compile_options(-UNDEBUG)
 endif()

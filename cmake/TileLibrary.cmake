@@ -26,6 +26,11 @@ endif()
 if(NOT LLVM_ENABLE_RTTI)
   target_compile_options(TileMLIR INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-fno-rtti>)
 endif()
+file(STRINGS ${LLVM_LIBRARY_DIR}/libMLIRIR.a spelled_by_clang REGEX "SymbolTable<Empty>" LIMIT_COUNT 1)
+if(spelled_by_clang)
+  target_compile_options(TileMLIR INTERFACE
+    $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-includeTileDialect/IR/TraitNames.h>)
+endif()
 
 set(TILE_LIBRARIES TileAnalysis TileAutodiff TileCodegen TileCompiler TileCPU TileGPU TileIR
                    TileTransforms)

@@ -55,7 +55,8 @@ class Checker:
         return True, f"clean on {', '.join(SANITIZED)}, with gradients"
 
     def build_binding(self) -> tuple[bool, str]:
-        command = ["c++", "-std=c++23", "-O1", "-shared", "-fPIC", "-fno-strict-aliasing"]
+        command = ["c++", "-std=c++23", "-O1", "-shared", "-fPIC"]
+        command += ["-fno-strict-aliasing", "-fvisibility=hidden"]
         command += [f"-I{sysconfig.get_path('include')}", "-Ipython/native"]
         command += ["-Ipython/nanobind/include", "-Ipython/nanobind/ext/robin_map/include"]
         command += ["python/nanobind/src/nb_combined.cpp"]

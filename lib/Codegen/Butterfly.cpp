@@ -69,7 +69,7 @@ void emitButterfly(int64_t n, ButterflyInput input, ButterflyOutput output) {
     if (n == 2)
       x = {x[0] + x[1], x[0] - x[1]};
     else if (n > 2)
-      x = emitOddPrime(x);
+      llvm::copy(emitOddPrime(x), x.begin());
     for (int64_t k = 0; k < n; ++k)
       output(k, x[k]);
     return;

@@ -176,7 +176,8 @@ def list_builds(program, target):
         archs = ["native"] * 4 + ["x86-64-v3", "x86-64"] * (os.uname().machine == "x86_64")
         arch = f"--arch={archs[number % len(archs)]}"
         return [([arch], both), ([arch, "--no-fusion", f"--entry={last[0]}"], last)]
-    arch, threads = ["sm_80", "sm_90a"][number % 2], [0, 0, 32, 64, 256][number % 5]
+    newest = "native" if target == "cuda" else "sm_90a"
+    arch, threads = ["sm_80", newest][number % 2], [0, 0, 32, 64, 256][number % 5]
     return [
         ([f"--target={target}", f"--arch={arch}"] + [f"--threads={threads}"] * (threads > 0), both)
     ]
