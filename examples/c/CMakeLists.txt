@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 4.4)
 project(applications LANGUAGES C)
+set(CMAKE_C_STANDARD 23)
 
 find_package(TileDialect REQUIRED COMPONENTS Runtime OPTIONAL_COMPONENTS CompilerC)
 add_executable(run_module run_module.c)

@@ -27,7 +27,7 @@ int main(int argc, char **argv) {
   check(tileModuleFind(module, "main_backward", &backward));
 
   /* With no stream, the same calls work on the host. */
-  TileDevice *device = NULL;
+  TileDevice *device = nullptr;
   TileLaunchOptions options = {0};
   if (info.isForGPU) {
     check(argc > 2 && strcmp(argv[2], "--emulator") == 0

@@ -23,7 +23,7 @@ static TileArray describe(double *values) {
                      .shape = kShape};
 }
 
-int main(void) {
+int main() {
   TileModule *module;
   const TileEntryPoint *square;
   check(tileCompile(kSource, sizeof kSource - 1,
@@ -34,7 +34,7 @@ int main(void) {
   double x[] = {1, 2, 3}, ones[] = {1, 1, 1}, dx[3];
   TileArray array = describe(x);
   TileTape *tape;
-  check(tileTapeCreate(NULL, &tape));
+  check(tileTapeCreate(nullptr, &tape));
   for (int i = 0; i < 2; ++i)
     check(tileTapeLaunch(tape, square, &array, 1,
                          &(TileLaunchOptions){.gridAxes = 1, .grid = {1}}));

@@ -81,7 +81,7 @@ private:
     if (text.ends_with('U'))
       text.remove_suffix(1);
     std::from_chars_result read{};
-    if (text.find('.') == std::string_view::npos) {
+    if (!text.contains('.')) {
       read = std::from_chars(text.begin(), text.end(), number.bits, base);
     } else {
       double value = 0;

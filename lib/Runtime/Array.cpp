@@ -8,6 +8,7 @@
 #include <array>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 namespace tilert {
 
@@ -32,11 +33,11 @@ static constexpr auto kTypes = std::to_array<TypeInfo>({{"i1", 1},
                                                         {"complex<f64>", 16}});
 
 std::string_view getName(ElementType type) {
-  return kTypes[static_cast<size_t>(type)].name;
+  return kTypes[std::to_underlying(type)].name;
 }
 
 int64_t getByteSize(ElementType type) {
-  return kTypes[static_cast<size_t>(type)].bytes;
+  return kTypes[std::to_underlying(type)].bytes;
 }
 
 std::optional<ElementType> parseElementType(std::string_view name) {

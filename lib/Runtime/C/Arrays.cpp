@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <bit>
 #include <unordered_map>
+#include <utility>
 
 using namespace tilert;
 
@@ -48,7 +49,7 @@ static constexpr auto kTypes = std::to_array<TileType>({{TileBool, 8, 1},
                                                         {TileComplex, 128, 1}});
 
 TileType tilert::toDLPack(ElementType type) {
-  return kTypes[static_cast<size_t>(type)];
+  return kTypes[std::to_underlying(type)];
 }
 
 [[noreturn]] static void refuseArray(const char *label, int64_t number,
