@@ -17,7 +17,7 @@ struct Slots {
   /// A slot has two names: one inside the region, and one outside or after.
   Slots(const Reverser &r, Operation *op, ValueRange a, ValueRange b)
       : captured(r.getCaptured(op)) {
-    for (auto [i, first, second] : llvm::enumerate(a, b))
+    for (const auto &[i, first, second] : llvm::enumerate(a, b))
       if (!isArray(first) && (r.isActive(first) || r.isActive(second)))
         numbers.push_back(i);
   }

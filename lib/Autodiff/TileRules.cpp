@@ -16,7 +16,7 @@ Value sumTo(Emitter &e, Value tile, Type type) {
   if (target)
     llvm::copy(llvm::reverse(target.getShape()), shape.rbegin());
   SmallVector<int64_t> axes;
-  for (auto [axis, from, to] : llvm::enumerate(getShapeOf(tile), shape))
+  for (const auto &[axis, from, to] : llvm::enumerate(getShapeOf(tile), shape))
     if (from != to)
       axes.push_back(axis);
   auto source = cast<RankedTensorType>(tile.getType());
@@ -42,7 +42,8 @@ void addPadding(Reverser &r, Value pad, Value g, ValueRange offsets,
   auto outside =
       MapOp::create(e, type, inputs, [&](OpBuilder &, Location, ValueRange x) {
         Expr inside = 1;
-        for (auto [axis, offset, size] : llvm::enumerate(offsets, sizes)) {
+        for (const auto &[axis, offset, size] :
+             llvm::enumerate(offsets, sizes)) {
           size_t fromLast = offsets.size() - axis;
           Expr step = fromLast < x.size() ? e(x[x.size() - fromLast]) : 0;
           inside = inside & below(e.toI64(offset) + step, e.toI64(size));

@@ -123,7 +123,10 @@ static void decodeCompare(Decoder &d) {
         std::partial_ordering order =
             getNumber(type, type.extend(warp[a][lane]) >> shift, flushes) <=>
             getNumber(type, type.extend(warp[b][lane]) >> shift, flushes);
-        return accepts[order < 0 ? 0 : order == 0 ? 1 : order > 0 ? 2 : 3];
+        return accepts[std::is_lt(order)   ? 0
+                       : std::is_eq(order) ? 1
+                       : std::is_gt(order) ? 2
+                                           : 3];
       };
       bool c = (warp[other.first][lane] & 1) != other.second;
       bool first = test(0);

@@ -94,7 +94,8 @@ Layout Layout::map(ArrayRef<int64_t> to,
 
 Conversion planConversion(const Layout &from, const Layout &to) {
   bool movesLanes = false;
-  for (auto [i, had, wanted] : llvm::enumerate(from.threads, to.threads)) {
+  for (const auto &[i, had, wanted] :
+       llvm::enumerate(from.threads, to.threads)) {
     if (had == 0 || had == wanted)
       continue;
     if (i >= kLaneBits)

@@ -58,7 +58,7 @@ void Window::clip(ThreadEmitter &e, Value data, ArrayRef<Expr> sizes,
   begins.assign(shape.size(), 0);
   counts.assign(shape.size(), 1);
   Expr distance = 0;
-  for (auto [i, size, stride, offset] :
+  for (const auto &[i, size, stride, offset] :
        llvm::enumerate(sizes, allStrides, offsets)) {
     distance = distance + offset * stride;
     if (i < skipped || shape[i - skipped] == 1) {

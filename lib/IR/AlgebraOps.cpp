@@ -19,7 +19,7 @@ LogicalResult MatmulOp::verify() {
   if (a.size() < 2 || a.size() != b.size())
     return emitOpError("expected operands of one rank, at least 2, but got ")
            << a.size() << " and " << b.size();
-  for (auto [axis, left, right] :
+  for (const auto &[axis, left, right] :
        llvm::enumerate(a.drop_back(2), b.drop_back(2)))
     if (left != right)
       return emitOpError("batch axis ")

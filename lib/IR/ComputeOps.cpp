@@ -122,7 +122,7 @@ LogicalResult MapOp::verifyRegions() {
 static bool simplifyInputs(MapOp op, PatternRewriter &rewriter) {
   llvm::BitVector dead(op.getNumOperands());
   DenseMap<Value, Value> firstArgument;
-  for (auto [i, input, argument] :
+  for (const auto &[i, input, argument] :
        llvm::enumerate(op.getInputs(), op.getBody()->getArguments())) {
     if (!argument.use_empty()) {
       Value replacement = getSplatValue(rewriter, input);

@@ -75,7 +75,7 @@ LogicalResult tile::verifyArguments(Operation *op, FunctionOpInterface callee,
   if (callee.getNumArguments() != arguments.size())
     return mismatch() << callee.getNumArguments() << " arguments, but got "
                       << arguments.size();
-  for (auto [i, expected, actual] :
+  for (const auto &[i, expected, actual] :
        llvm::enumerate(callee.getArgumentTypes(), arguments.getTypes()))
     if (expected != actual)
       return mismatch() << "argument " << i << " to be " << expected

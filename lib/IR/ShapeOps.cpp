@@ -31,7 +31,7 @@ LogicalResult tile::verifyBroadcast(Operation *op, const Twine &what,
   if (from.size() > to.size())
     return op->emitOpError("cannot lower the rank from ")
            << from.size() << " to " << to.size();
-  for (auto [axis, have, want] :
+  for (const auto &[axis, have, want] :
        llvm::enumerate(from, to.take_back(from.size())))
     if (have != 1 && have != want)
       return op->emitOpError("expected axis ")

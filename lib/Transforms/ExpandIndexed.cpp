@@ -41,7 +41,8 @@ static Value findPlaces(Emitter &e, const IndexedAccess &access, bool isWhole) {
   return mapTiles(e, inputs, [&](ArrayRef<Expr> x) {
     Expr place = e.constant(e.getI64Type(), 0);
     Expr inside = x.back();
-    for (auto [axis, index, size] : llvm::enumerate(access.indices, sizes)) {
+    for (const auto &[axis, index, size] :
+         llvm::enumerate(access.indices, sizes)) {
       int64_t walked = access.getWalkedAxis(axis);
       if (walked >= 0 && shape[walked] < access.shape[walked])
         continue;

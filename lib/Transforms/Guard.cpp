@@ -41,7 +41,7 @@ static void guardPosition(Emitter &e, Operation *op, Value vector,
 }
 
 static void guardSubView(Emitter &e, memref::SubViewOp op) {
-  for (auto [axis, offset, size, stride] : llvm::enumerate(
+  for (const auto &[axis, offset, size, stride] : llvm::enumerate(
            op.getMixedOffsets(), op.getMixedSizes(), op.getMixedStrides())) {
     Expr extent = getSize(e, op.getSource(), axis);
     Expr first = e.toI64(offset);
