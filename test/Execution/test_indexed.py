@@ -174,7 +174,7 @@ def test_scatter_and_its_gradient(pattern, kind, on_tile):
     )
 
 
-@pytest.mark.parametrize(("number", "name"), enumerate(TYPES))
+@pytest.mark.parametrize(("number", "name"), list(enumerate(TYPES)))
 def test_each_element_type(number, name):
     integer = ["i8", "i16", "i64"][number % 3]
     for pattern, on_tile in (("flat", number % 2 == 0), ("ragged rows", number % 2 == 1)):

@@ -68,7 +68,7 @@ def test_a_matrix_that_is_not_positive_definite_gives_nan(n):
 
 
 @pytest.mark.parametrize("width", [(), (3,), (20,)], ids=str)
-@pytest.mark.parametrize(("number", "size"), enumerate(SIZES), ids=str)
+@pytest.mark.parametrize(("number", "size"), list(enumerate(SIZES)), ids=str)
 def test_solves(number, size, width):
     batch, n = size
     form = ["lower", "upper", "lower transposed", "upper transposed unit"][
