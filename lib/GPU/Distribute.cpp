@@ -114,15 +114,20 @@ static void emitBody(ThreadEmitter &e, KernelOp kernel, Value launch,
                   getField(offsetof(TileLaunch, tapeWords)));
   Expr end = getField(offsetof(TileLaunch, endBlock));
   Expr step = e.toI64(*e.make<gpu::GridDimOp>(gpu::Dimension::x));
-  e.loop(first, end, step, sums.totals,
-         [&](const Expr &block, ValueRange totals) {
-           if (tapes)
-             tapes->reset();
-           sums.totals = totals;
-           sums.isLastTurn = end - block <= step;
-           runBlock(block);
-           return sums.totals;
-         });
+  e.loop(
+      first, end, step, sums.totals, [&](const Expr &block, ValueRange totals) {
+        // Otherwise each address of each tile is computed before the loop,
+        // and kept in registers.
+        e.thread = e(emitPTX(e, "mov.u32 $0, %tid.x;", "=r", e.getI32Type(), {},
+                             /*hasEffects=*/true)) &
+                   (e.threads - 1);
+        if (tapes)
+          tapes->reset();
+        sums.totals = totals;
+        sums.isLastTurn = end - block <= step;
+        runBlock(block);
+        return sums.totals;
+      });
 }
 
 static LogicalResult distribute(KernelOp kernel, OpBuilder &builder,
@@ -146,9 +151,11 @@ static LogicalResult distribute(KernelOp kernel, OpBuilder &builder,
       builder.getFunctionType(parameters, {}));
   function->setAttr(gpu::GPUDialect::getKernelFuncAttrName(),
                     builder.getUnitAttr());
-  // Otherwise ptxas spills a few registers to fit in one more block.
-  function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
-                    builder.getI32IntegerAttr(1));
+  // Otherwise ptxas spills a few registers to fit in one more block. But with
+  // it, a light loop over blocks gets half as many again as it needs.
+  if (findCommonSums(kernel).empty() || !kernel.getOps<MatmulOp>().empty())
+    function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                      builder.getI32IntegerAttr(1));
   ThreadEmitter e(kernel.getLoc(), &function.front(), target, workers, threads);
   Value launch = allocateWords(e, words);
   LLVM::StoreOp::create(e, function.getArgument(0), launch);
