@@ -107,7 +107,7 @@ bench-threads: build
 clean:
 	rm -rf build
 
-CXX_FILES = $(shell find bench cmake examples include lib python test tools -name '*.cpp' -o -name '*.[ch]')
+CXX_FILES = $(shell find bench examples include lib python test tools -name '*.cpp' -o -name '*.[ch]')
 
 packages:
 	@scripts/install-packages $(PACKAGES)

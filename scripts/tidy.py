@@ -18,7 +18,7 @@ def hash_shared_inputs() -> bytes:
     """All that a file may depend on, apart from itself."""
     digest = hashlib.sha256(subprocess.check_output([TIDY, "--version"]))
     paths = [Path(".clang-tidy"), COMMANDS]
-    for folder in ("cmake", "include", "lib", "tools"):
+    for folder in ("include", "lib", "tools"):
         paths += sorted(p for p in Path(folder).rglob("*") if p.suffix in (".h", ".td"))
     for path in paths:
         digest.update(path.read_bytes())
