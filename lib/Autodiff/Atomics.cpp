@@ -22,13 +22,6 @@ static Value emitZerosLike(Emitter &e, Value model, Type element) {
   return array;
 }
 
-static Value addArgument(KernelOp kernel, Value array) {
-  Value argument = kernel.front().addArgument(array.getType(), array.getLoc());
-  kernel.setType(FunctionType::get(kernel.getContext(),
-                                   kernel.front().getArgumentTypes(), {}));
-  return argument;
-}
-
 static SmallVector<Operation *> getUpdates(Value array) {
   return llvm::filter_to_vector(array.getUsers(),
                                 llvm::IsaPred<ScatterOp, AtomicOp>);
@@ -78,14 +71,6 @@ static bool dependsOnRounding(KernelOp kernel, unsigned number) {
   return false;
 }
 
-static Values getBlockRow(Emitter &e, LaunchOp launch) {
-  Values offsets;
-  for (int64_t axis : llvm::seq(std::ssize(launch.getGrid())))
-    offsets.push_back(BlockIdOp::create(e, axis));
-  offsets.push_back(arith::ConstantIndexOp::create(e, 0));
-  return offsets;
-}
-
 /// Ties are found by comparing, so all launches must see the same bits. Gives
 /// each update an array, with a row for each block, and stores its values.
 static FailureOr<Values> saveValues(LaunchOp launch, KernelOp kernel,
@@ -101,14 +86,12 @@ static FailureOr<Values> saveValues(LaunchOp launch, KernelOp kernel,
                 "the values and combine them in another launch";
     Value value = IndexedAccess::match(op)->value;
     auto type = cast<RankedTensorType>(value.getType());
-    SmallVector<int64_t> shape(launch.getGrid().size(), ShapedType::kDynamic);
-    shape.push_back(type.getNumElements());
-    arrays.push_back(memref::AllocOp::create(
-        host, MemRefType::get(shape, type.getElementType()), launch.getGrid()));
-    launch.getArgumentsMutable().append(arrays.back());
+    Type row = type.clone(type.getNumElements());
+    arrays.push_back(allocateBlockTiles(host, launch, row));
     Emitter e(op);
-    StoreOp::create(e, ReshapeOp::create(e, type.clone(shape.back()), value),
-                    addArgument(kernel, arrays.back()), getBlockRow(e, launch));
+    StoreOp::create(e, ReshapeOp::create(e, row, value),
+                    addArgument(kernel, arrays.back()),
+                    getBlockTile(e, launch, row));
   }
   return arrays;
 }

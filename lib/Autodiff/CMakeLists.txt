@@ -18,6 +18,7 @@ tile_library(TileAutodiff
   RegionRules.cpp
   Regrid.cpp
   Reverser.cpp
+  SavedSums.cpp
   ScalarRules.cpp
   TileRules.cpp
   Twins.cpp

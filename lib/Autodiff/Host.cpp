@@ -95,7 +95,7 @@ public:
     for (Operation *op : calls)
       if (getCustomAdjoint(op))
         planCustomAdjoint(op, r);
-      else if (failed(planLaunch(cast<LaunchOp>(op), r, mayFuse && op == last,
+      else if (failed(planLaunch(cast<LaunchOp>(op), r, op == last, mayFuse,
                                  symbols, fused)))
         return failure();
     if (failed(r.run()))

@@ -16,6 +16,31 @@ KernelOp cloneKernel(KernelOp kernel, const Twine &name, SymbolTable &symbols) {
   return copy;
 }
 
+Value addArgument(KernelOp kernel, Value array) {
+  Value argument = kernel.front().addArgument(array.getType(), array.getLoc());
+  kernel.setType(FunctionType::get(kernel.getContext(),
+                                   kernel.front().getArgumentTypes(), {}));
+  return argument;
+}
+
+Value allocateBlockTiles(Emitter &host, LaunchOp launch, Type tile) {
+  SmallVector<int64_t> shape(launch.getGrid().size(), ShapedType::kDynamic);
+  llvm::append_range(shape, cast<ShapedType>(tile).getShape());
+  Value array = memref::AllocOp::create(
+      host, MemRefType::get(shape, getElementTypeOrSelf(tile)),
+      launch.getGrid());
+  launch.getArgumentsMutable().append(array);
+  return array;
+}
+
+SmallVector<Value> getBlockTile(Emitter &e, LaunchOp launch, Type tile) {
+  SmallVector<Value> offsets;
+  for (int64_t axis : llvm::seq(std::ssize(launch.getGrid())))
+    offsets.push_back(BlockIdOp::create(e, axis));
+  offsets.append(cast<ShapedType>(tile).getRank(), e.toIndex(0));
+  return offsets;
+}
+
 LogicalResult inlinePlainCalls(Operation *function, SymbolTable &symbols) {
   return inlineCalls(function, symbols, [](func::FuncOp callee) {
     return !callee->hasAttr(kAdjointAttrName);

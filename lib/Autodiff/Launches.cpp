@@ -8,6 +8,7 @@
 #include "DeadCode.h"
 #include "HostArrays.h"
 #include "Prepare.h"
+#include "SavedSums.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
@@ -132,8 +133,8 @@ LaunchOp emitReverseLaunch(LaunchOp launch, Reverser &r, KernelOp adjoint,
   return reverse;
 }
 
-LogicalResult planLaunch(LaunchOp launch, Reverser &r, bool mayFuse,
-                         SymbolTable &symbols,
+LogicalResult planLaunch(LaunchOp launch, Reverser &r, bool isLast,
+                         bool mayFuse, SymbolTable &symbols,
                          SmallVector<Operation *> &fused) {
   const Accesses &accesses = r.activity.accesses;
   auto primal = symbols.lookup<KernelOp>(launch.getKernel());
@@ -143,16 +144,21 @@ LogicalResult planLaunch(LaunchOp launch, Reverser &r, bool mayFuse,
   for (BlockArgument argument : primal.getArguments())
     if (r.isActive(argument) && !argument.use_empty())
       paired.push_back(argument.getArgNumber());
+  // The last launch may not have to run at all.
+  if (!isLast)
+    markSums(primal);
   KernelOp both = cloneKernel(primal, name + ".vjp", symbols);
   if (failed(differentiate(both, launch.getGrid(), paired, symbols)))
     return failure();
   KernelOp adjoint = cloneKernel(both, name + ".adjoint", symbols);
   removeDeadCode(adjoint, /*keepsForward=*/false);
-  bool fuses = mayFuse && !canRegrid(adjoint, std::ssize(launch.getGrid()));
+  bool fuses =
+      isLast && mayFuse && !canRegrid(adjoint, std::ssize(launch.getGrid()));
   symbols.erase(fuses ? adjoint : both);
 
   Values arguments(launch.getArguments());
   Values snapshots;
+  Values sums;
   if (fuses) {
     adjoint = both;
     removeDeadCode(adjoint, /*keepsForward=*/true);
@@ -161,6 +167,7 @@ LogicalResult planLaunch(LaunchOp launch, Reverser &r, bool mayFuse,
   } else {
     if (failed(checkRepeatable(adjoint)))
       return failure();
+    sums = saveSums(launch, primal, adjoint);
     Emitter e(launch);
     Accesses needed(adjoint);
     for (auto [i, array] : llvm::enumerate(arguments)) {
@@ -175,10 +182,11 @@ LogicalResult planLaunch(LaunchOp launch, Reverser &r, bool mayFuse,
   }
   r.setRule(launch, [=, &r, &symbols] {
     LaunchOp reverse = emitReverseLaunch(launch, r, adjoint, arguments, paired);
+    reverse.getArgumentsMutable().append(r.getPrimal(sums));
     if (!fuses)
       regrid(reverse, symbols);
-    for (Value snapshot : snapshots)
-      memref::DeallocOp::create(r.e, r.getPrimal(snapshot));
+    for (Value array : llvm::concat<const Value>(snapshots, sums))
+      memref::DeallocOp::create(r.e, r.getPrimal(array));
   });
   return success();
 }

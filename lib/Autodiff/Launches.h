@@ -16,11 +16,12 @@ void checkOverlap(Operation *op, const Accesses &accesses);
 LogicalResult checkRepeatable(KernelOp kernel);
 
 /// Writes the adjoint of the kernel that `launch` runs, saves the arrays that
-/// it will need, and gives `r` the rule. If `mayFuse`, nothing that follows
-/// needs what the launch writes, so one kernel may do both passes; the launch
-/// is then added to `fused`, for the caller to erase.
-LogicalResult planLaunch(LaunchOp launch, Reverser &r, bool mayFuse,
-                         SymbolTable &symbols, SmallVector<Operation *> &fused);
+/// it will need, and gives `r` the rule. If it `isLast`, nothing that follows
+/// needs what the launch writes. With `mayFuse`, one kernel may then do both
+/// passes, and the launch is added to `fused`, for the caller to erase.
+LogicalResult planLaunch(LaunchOp launch, Reverser &r, bool isLast,
+                         bool mayFuse, SymbolTable &symbols,
+                         SmallVector<Operation *> &fused);
 
 /// Checks the signature of the adjoint that `function` names, if it names one.
 LogicalResult checkCustomAdjoint(FunctionOpInterface function,

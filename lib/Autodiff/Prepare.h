@@ -16,6 +16,12 @@ inline bool isOwnedByOneLaunch(Operation *kernel) {
 }
 /// Adds such a copy of `kernel` to the module.
 KernelOp cloneKernel(KernelOp kernel, const Twine &name, SymbolTable &symbols);
+/// Gives such a kernel one more argument, of the type of `array`.
+Value addArgument(KernelOp kernel, Value array);
+/// An array with a tile for each block, which `launch` then also passes.
+Value allocateBlockTiles(Emitter &host, LaunchOp launch, Type tile);
+/// In the kernel: the offsets of its block's tile in such an array.
+SmallVector<Value> getBlockTile(Emitter &e, LaunchOp launch, Type tile);
 
 /// Inlines every call but those with a custom adjoint.
 LogicalResult inlinePlainCalls(Operation *function, SymbolTable &symbols);

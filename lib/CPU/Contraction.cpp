@@ -243,7 +243,7 @@ private:
       if (isa<MemRefType>(value.getType()))
         keeps = keeps &
                 !lowering.mayChange(value, lowering.schedule.getAllWrites());
-      if (lowering.isFixed(value))
+      if (lowering.isFixed(value) || value.getDefiningOp<arith::ConstantOp>())
         continue;
       if (value.getType().isIntOrIndex())
         key.push_back(

@@ -90,3 +90,52 @@ def test_other_types(name):
     roundings = 4 if "16" in name else sized(4, 8)
     for gradient, value in zip(found, expected, strict=True):
         assert_close(gradient, value, roundings, scale=np.abs(value).max())
+
+
+RECURRENCE = """
+    !m = memref<?x?xf64>
+    !t = tensor<8x8xf64>
+    tile.kernel @step(%h: !m, %W: !m, %next: !m) {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c8 = arith.constant 8 : index
+      %i = tile.block_id 0
+      %j = tile.block_id 1
+      %row = arith.muli %i, %c8 : index
+      %column = arith.muli %j, %c8 : index
+      %depth = memref.dim %h, %c1 : !m
+      %zeros = arith.constant dense<0.0> : !t
+      %sum = scf.for %k = %c0 to %depth step %c8 iter_args(%acc = %zeros) -> !t {
+        %a = tile.load %h[%row, %k] : !m -> !t
+        %b = tile.load %W[%k, %column] : !m -> !t
+        %more = tile.matmul %a, %b, %acc : !t, !t -> !t
+        scf.yield %more : !t
+      }
+      %y = math.sin %sum : !t
+      tile.store %y, %next[%row, %column] : !t, !m
+      tile.return
+    }
+    func.func @main(%h: !m, %W: !m, %next: !m, %steps: index) {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c2 = arith.constant 2 : index
+      %c3 = arith.constant 3 : index
+      scf.for %step = %c0 to %steps step %c1 {
+        tile.launch @step[%c3, %c2](%h, %W, %next) : !m, !m, !m
+        memref.copy %next, %h : !m to !m
+      }
+      return
+    }"""
+
+
+@pytest.mark.parametrize("steps", [1, 3])
+def test_a_launch_saves_its_sums_on_each_trip_of_a_host_loop(steps):
+    def reference(h, w, following, steps):
+        for _ in range(steps):
+            h[...] = following[...] = np.sin(h @ w)
+
+    h, w = random((19, 13), "f64"), random((13, 13), "f64") / 4
+    check(RECURRENCE, reference, h, w, np.zeros_like(h), steps)
+    # One product in the primal and one for each gradient; none is computed again.
+    generated = autodiff(RECURRENCE, "function=main forward").partition("@main_vjp")[2]
+    assert generated.count("tile.matmul") == 3
