@@ -79,6 +79,30 @@ Lanes Source::read(VectorEmitter &e, const Expr &first, int64_t width) const {
   return e.splat(values[result], width);
 }
 
+/// Whether to read vectors as one long one, so that their instructions
+/// alternate. A polynomial is one long chain, and the schedulers of processors
+/// without AVX-512 are too small to overlap several by themselves.
+static bool interleaves(const VectorEmitter &e, MapOp map) {
+  return !e.target.hasAVX512 &&
+         (!map || llvm::any_of(*map.getBody(), [](Operation &op) {
+           return isa<math::ExpOp, math::SinOp, math::CosOp, math::SincosOp>(
+               op);
+         }));
+}
+
+SmallVector<Lanes> Source::readRun(VectorEmitter &e, const Expr &first,
+                                   int64_t width, int64_t count) const {
+  if (!interleaves(e, map))
+    return llvm::map_to_vector(llvm::seq(count), [&](int64_t i) {
+      return read(e, first + i * width, width);
+    });
+  Lanes all = read(e, first, width * count);
+  return llvm::map_to_vector(llvm::seq(count), [&](int64_t i) {
+    return llvm::map_to_vector<2>(
+        all, [&](Value part) { return sliceLanes(e, part, i * width, width); });
+  });
+}
+
 std::optional<std::pair<Expr, Source>>
 Source::getUnclipped(int64_t extent, int64_t step) const {
   Source unclipped = *this;
@@ -123,7 +147,7 @@ int64_t Source::getNativeWidth(const VectorEmitter &e) const {
   return width;
 }
 
-int64_t Source::getUnrolling() const {
+int64_t Source::getUnrolling(const VectorEmitter &e) const {
   // Only a short body needs unrolling to hide the loop's own instructions.
   int64_t size = 0;
   if (MapOp op = map)
@@ -132,9 +156,9 @@ int64_t Source::getUnrolling() const {
                      isa<math::MathDialect>(inner->getDialect());
       size += isLarge ? 12 : 1;
     });
-  if (size <= 8)
+  if (size <= (interleaves(e, map) ? 40 : 8))
     return 4;
-  return size <= 20 ? 2 : 1;
+  return size <= (interleaves(e, map) ? 60 : 20) ? 2 : 1;
 }
 
 static void emitRows(VectorEmitter &e, Source source) {
@@ -143,7 +167,7 @@ static void emitRows(VectorEmitter &e, Source source) {
   ArrayRef<int64_t> shape = views.front()->shape;
   int64_t extent = shape.back();
   int64_t width = source.getNativeWidth(e);
-  int64_t step = width * source.getUnrolling();
+  int64_t step = width * source.getUnrolling(e);
   e.nest(shape.drop_back(), [&](ArrayRef<Expr> position) {
     Source row = source.getRow(e, position);
     auto readRow = [&](Expr first, int64_t count) {
@@ -151,12 +175,16 @@ static void emitRows(VectorEmitter &e, Source source) {
     };
     auto inside = row.getUnclipped(extent, step);
     if (!inside)
-      return e.forEachVector(extent, width, step / width, readRow);
+      return e.forEachVector(extent, step, 1, [&](Expr first, int64_t count) {
+        if (count >= width)
+          row.readRun(e, first, width, count / width);
+        if (int64_t rest = count % width)
+          readRow(first + (count - rest), rest);
+      });
     Expr edge = inside->first * step;
     e.loop(0, edge, step, [&](Expr first) {
       e.usualTrips[e.getBlock()] = extent / step;
-      for (int64_t i = 0; i < step; i += width)
-        inside->second.read(e, first + i, width);
+      inside->second.readRun(e, first, width, step / width);
     });
     int64_t whole = extent / width * width;
     auto [end, padding] = row.getPadding();

@@ -28,6 +28,9 @@ struct Source {
   Source getRow(VectorEmitter &e, ArrayRef<Expr> position) const;
   /// Of a row.
   Lanes read(VectorEmitter &e, const Expr &first, int64_t width) const;
+  /// Of a row: `count` vectors in a run.
+  SmallVector<Lanes> readRun(VectorEmitter &e, const Expr &first, int64_t width,
+                             int64_t count) const;
   /// Of a row of `extent` elements: how many steps of `step` no view clips, and
   /// the same row for reading just those. Nothing if it is not worth a loop.
   std::optional<std::pair<Expr, Source>> getUnclipped(int64_t extent,
@@ -38,7 +41,7 @@ struct Source {
   /// The width at which its widest element type fills a register.
   int64_t getNativeWidth(const VectorEmitter &e) const;
   /// How many vectors a trip of a loop should handle.
-  int64_t getUnrolling() const;
+  int64_t getUnrolling(const VectorEmitter &e) const;
 
   /// Each is readable in the sense of `makeReadable`.
   SmallVector<View> inputs;

@@ -100,6 +100,21 @@ private:
     row.write(e, first, count, lanes);
   }
 
+  /// AVX2 parts and joins complex numbers within each half of a vector, which
+  /// exchanges its second and third quarters. This gives the element of a lane
+  /// in that order, and also the lane of an element.
+  int64_t getMixedLane(int64_t lane) const {
+    int64_t quarter = lane / (width / 4);
+    return quarter == 1 || quarter == 2 ? lane ^ (3 * width / 4) : lane;
+  }
+  ComplexExpr mixLanes(const ComplexExpr &z) {
+    auto mix = [&](const Expr &x) {
+      return e(shuffle(e, *x, *x, width,
+                       [&](int64_t lane) { return getMixedLane(lane); }));
+    };
+    return {mix(z.re), mix(z.im)};
+  }
+
   /// `pair` has the shape [2, lanes]. With a stride of 0 it is broadcast.
   ComplexExpr load(const View &pair) {
     int64_t lanes = pair.shape[1];
@@ -115,7 +130,8 @@ private:
 
   /// The twiddles of the first pass over `length` points, with the shape
   /// [j / lanes, q - 1, 2, lanes].
-  View getTwiddles(int64_t length, int64_t radix, int64_t lanes) {
+  View getTwiddles(int64_t length, int64_t radix, int64_t lanes,
+                   bool isMixed = false) {
     int64_t groups = ceilDiv(length / radix, lanes);
     SmallVector<double> values;
     for (int64_t group = 0; group < groups; ++group)
@@ -123,8 +139,9 @@ private:
         size_t re = values.size();
         values.resize(re + 2 * lanes);
         for (int64_t lane = 0; lane < lanes; ++lane) {
-          std::complex<double> w =
-              getTwiddle((group * lanes + lane) * q, length);
+          std::complex<double> w = getTwiddle(
+              (group * lanes + (isMixed ? getMixedLane(lane) : lane)) * q,
+              length);
           values[re + lane] = w.real();
           values[re + lanes + lane] = w.imag();
         }
@@ -234,13 +251,20 @@ private:
     int64_t outLanes = std::min(width, roundUpToPowerOf2(radix));
     int64_t groups = ceilDiv(radix, outLanes);
     View work = View::allocate(e, part, {groups, m, 2, outLanes});
-    View twiddles = getTwiddles(n, radix, inLanes);
+    // Lanes that stay in the mixed order save a shuffle of each vector.
+    bool mayMix = e.target.vectorBytes == 32;
+    bool mixesIn = mayMix && inLanes == width && !in.map;
+    bool mixesOut = mayMix && outLanes == width;
+    View twiddles = getTwiddles(n, radix, inLanes, mixesIn);
 
     e.forEachVector(m, inLanes, 1, [&](Expr first, int64_t count) {
       SmallVector<ComplexExpr> y(radix);
       emitButterflyAt(
-          [&](const Expr &j) { return read(in, j, count, inLanes); }, radix,
-          first, m,
+          [&](const Expr &j) {
+            ComplexExpr z = read(in, j, count, inLanes);
+            return mixesIn ? mixLanes(z) : z;
+          },
+          radix, first, m,
           [&](int64_t q, const ComplexExpr &z) {
             y[q] = q == 0 || m == 1
                        ? z
@@ -250,11 +274,16 @@ private:
       y.resize(groups * outLanes, ComplexExpr(y.back()));
       for (int64_t group = 0; group < groups; ++group)
         for (int64_t i : {0, 1}) {
-          SmallVector<Value> columns = e.transpose(llvm::map_to_vector(
-              ArrayRef(y).slice(group * outLanes, outLanes),
-              [&](const ComplexExpr &z) { return *(i == 0 ? z.re : z.im); }));
+          SmallVector<Value> columns = e.transpose(
+              llvm::map_to_vector(llvm::seq(outLanes), [&](int64_t lane) {
+                const ComplexExpr &z =
+                    y[group * outLanes +
+                      (mixesOut ? getMixedLane(lane) : lane)];
+                return *(i == 0 ? z.re : z.im);
+              }));
           for (int64_t j = 0; j < count; ++j)
-            work[{group, first + j, i}].write(e, 0, outLanes, {columns[j]});
+            work[{group, first + j, i}].write(
+                e, 0, outLanes, {columns[mixesIn ? getMixedLane(j) : j]});
         }
     });
 
@@ -263,7 +292,7 @@ private:
       transformLanes(
           points, [&](const Expr &j) { return load(points[j]); },
           [&](const Expr &k, const ComplexExpr &z) {
-            write(out, first + k * radix, count, z);
+            write(out, first + k * radix, count, mixesOut ? mixLanes(z) : z);
           });
     });
   }

@@ -44,24 +44,37 @@ public:
     int64_t count = getWidth(operands[0]);
     if (count == 0)
       return callScalar(function, operands);
+    // Only AVX-512's intrinsics tie a polynomial to one width.
+    return inPieces(operands,
+                    target.hasAVX512 ? width : llvm::alignTo(count, width),
+                    [&](ArrayRef<Value> x) { return emitPiece(function, x); });
+  }
+
+private:
+  Value inPieces(ValueRange operands, int64_t lanes,
+                 function_ref<Value(ArrayRef<Value>)> compute) {
+    int64_t count = getWidth(operands[0]);
     SmallVector<Value> pieces;
-    for (int64_t first = 0; first < count; first += width) {
-      Value piece = emitNative(
-          function, llvm::map_to_vector(operands, [&](Value operand) {
-            return sliceLanes(e, operand, first, width);
-          }));
-      pieces.push_back(sliceLanes(e, piece, 0, std::min(width, count - first)));
+    for (int64_t first = 0; first < count; first += lanes) {
+      Value piece = compute(llvm::map_to_vector(operands, [&](Value operand) {
+        return sliceLanes(e, operand, first, lanes);
+      }));
+      pieces.push_back(sliceLanes(e, piece, 0, std::min(lanes, count - first)));
     }
     return concatLanes(e, pieces);
   }
 
-private:
-  Value emitNative(StringRef function, ArrayRef<Value> operands) {
+  Value emitPiece(StringRef function, ArrayRef<Value> operands) {
+    auto callLibrary = [&] {
+      return inPieces(operands, width, [&](ArrayRef<Value> x) {
+        return callVector(function, x);
+      });
+    };
     Expr x = e(operands[0]);
     if (target.hasFMA && function == "exp")
       return *emitExp(x);
     if (!target.hasFMA || !isF32 || (function != "sin" && function != "cos"))
-      return callVector(function, operands);
+      return callLibrary();
     // Past this, three parts of pi no longer give enough bits.
     Expr isFar = e.make<math::AbsFOp>(*x) > 0x1p16;
     Value any = *anyLane(e, isFar);
@@ -69,10 +82,7 @@ private:
     Expr near = emitSinOrCos(x, function == "cos");
     return e.choose(
         rarely,
-        [&] {
-          return Emitter::Values{
-              *select(isFar, e(callVector(function, operands)), near)};
-        },
+        [&] { return Emitter::Values{*select(isFar, e(callLibrary()), near)}; },
         [&] { return Emitter::Values{*near}; })[0];
   }
 
@@ -147,6 +157,9 @@ private:
     // With a table of 2^n, n need only be a multiple of its step.
     bool hasTable = target.hasAVX512 && isF32;
     double rounder = getRounder(isF32) / (hasTable ? kPowers : 1);
+    // The low bits then hold the sum of two biased exponents.
+    if (!target.hasAVX512)
+      rounder += 2 * (isF32 ? 127 : 1023);
     Expr rounded = fma(x, std::numbers::log2e, rounder);
     Expr n = rounded - rounder;
     Expr r = fma(n, isF32 ? -0x1.62e43p-1 : -0x1.62e42fefa39efp-1, x);
@@ -169,14 +182,14 @@ private:
     if (target.hasAVX512)
       return scale(y, n);
     // In two steps, since 2^n alone may be out of range.
-    Expr power = e.bitcast(rounded, integer) -
-                 e.bitcast(e.constant(x.getType(), getRounder(isF32)), integer);
-    Expr half = power >> 1;
+    Expr power = e.bitcast(rounded, integer);
+    Expr half = e.make<arith::ShRUIOp>(*power, e.get(1, power.getType()));
     auto raise = [&](const Expr &exponent) {
-      return e.bitcast((exponent + (isF32 ? 127 : 1023)) << (isF32 ? 23 : 52),
-                       element);
+      return e.bitcast(exponent << (isF32 ? 23 : 52), element);
     };
-    return y * raise(half) * raise(power - half);
+    Expr first = raise(half);
+    Expr second = raise(power - half);
+    return y * first * second;
   }
 
   /// Both are +-sin(r), where x = n * pi + r and n is whole for the sine and

@@ -59,6 +59,15 @@ void Panels::pack(VectorEmitter &e, const View &matrix, const View &packed,
   copyPart(whole, 1, matrix.shape[1] % width);
 }
 
+static Value hideFromLLVM(Emitter &e, Value address) {
+  return LLVM::InlineAsmOp::create(e, address.getType(), address, "", "=r,0",
+                                   /*has_side_effects=*/false,
+                                   /*is_align_stack=*/false,
+                                   LLVM::TailCallKind::None,
+                                   LLVM::AsmDialectAttr(), ArrayAttr())
+      .getRes();
+}
+
 /// A sum is cut short only in steps of this.
 static constexpr int64_t kUnrolling = 4;
 
@@ -121,49 +130,68 @@ public:
 
 private:
   Emitter::Values multiply(const View &panel) const {
-    int64_t columns = panel.shape[1];
-    int64_t vectors = ceilDiv(columns, width);
+    int64_t vectors = ceilDiv(panel.shape[1], width);
     Emitter::Values sums;
     for (Value start : starts)
       sums.append(vectors, splat(e, start, width));
-    auto left = llvm::map_to_vector(
-        rows, [&](const Expr &row) { return product.a[row].settle(e); });
+    auto left = llvm::map_to_vector(rows, [&](const Expr &row) {
+      View line = product.a[row].settle(e);
+      // Otherwise LLVM derives each row from the one before, on every trip.
+      if (!product.a.strides[0].getConstant() && e.target.vectorRegisters == 16)
+        line.base = hideFromLLVM(e, line.base);
+      return line;
+    });
 
     // A short sum is unrolled whole, and any other only if it has too few
-    // multiply-adds to hide the loop. With many, LLVM would spill.
+    // multiply-adds to hide the loop. With few registers left, LLVM would
+    // spill.
     int64_t depth = product.a.shape[1];
-    int64_t unroll =
-        product.depth.is(depth) && depth * std::ssize(sums) <= 256
-            ? depth
-            : std::gcd(depth, std::ssize(sums) < 16 ? kUnrolling : 1);
-    return e.loop(
-        0, product.depth, unroll, sums, [&](Expr k, ValueRange carried) {
-          if (!product.depth.getConstant())
-            e.usualTrips[e.getBlock()] = depth / unroll;
-          Emitter::Values next(carried);
-          View lines = panel.slice(0, k, unroll).settle(e);
-          auto parts = llvm::map_to_vector(left, [&](const View &row) {
-            return row.slice(0, k, unroll).settle(e);
-          });
-          for (int64_t step = 0; step < unroll; ++step) {
-            View line = lines[Expr(step)];
-            SmallVector<Value> b;
-            for (int64_t first = 0; first < columns; first += width) {
-              Lanes read =
-                  line.read(e, first, std::min(width, columns - first));
-              b.push_back(sliceLanes(e, splat(e, read[0], width), 0, width));
-            }
-            Value *sum = next.begin();
-            for (const View &row : parts) {
-              Value a = splat(e, form.readLeft(e, row[Expr(step)]), width);
-              for (Value part : b) {
-                *sum = form.multiplyAdd(e, a, part, *sum);
-                ++sum;
-              }
-            }
+    int64_t count = std::ssize(sums);
+    bool hasRoom =
+        count < 16 && count + vectors + 3 <= e.target.vectorRegisters;
+    int64_t unroll = product.depth.is(depth) && depth * count <= 256
+                         ? depth
+                         : std::gcd(depth, hasRoom ? kUnrolling : 1);
+    Expr done = 0;
+    // The exact product has no known depth. Its strides keep its loads in
+    // order.
+    if (depth == 1 && count == 12 && !hasRoom && !product.depth.getConstant()) {
+      done = product.depth & -2;
+      sums = addSteps(left, panel, 0, done, 2, sums);
+    }
+    return addSteps(left, panel, done, product.depth, unroll, sums);
+  }
+
+  Emitter::Values addSteps(ArrayRef<View> left, const View &panel,
+                           const Expr &begin, const Expr &end, int64_t unroll,
+                           ValueRange sums) const {
+    int64_t columns = panel.shape[1];
+    return e.loop(begin, end, unroll, sums, [&](Expr k, ValueRange carried) {
+      if (!end.getConstant())
+        e.usualTrips[e.getBlock()] = product.a.shape[1] / unroll;
+      Emitter::Values next(carried);
+      View lines = panel.slice(0, k, unroll).settle(e);
+      auto parts = llvm::map_to_vector(left, [&](const View &row) {
+        return row.slice(0, k, unroll).settle(e);
+      });
+      for (int64_t step = 0; step < unroll; ++step) {
+        View line = lines[Expr(step)];
+        SmallVector<Value> b;
+        for (int64_t first = 0; first < columns; first += width) {
+          Lanes read = line.read(e, first, std::min(width, columns - first));
+          b.push_back(sliceLanes(e, splat(e, read[0], width), 0, width));
+        }
+        Value *sum = next.begin();
+        for (const View &row : parts) {
+          Value a = splat(e, form.readLeft(e, row[Expr(step)]), width);
+          for (Value part : b) {
+            *sum = form.multiplyAdd(e, a, part, *sum);
+            ++sum;
           }
-          return next;
-        });
+        }
+      }
+      return next;
+    });
   }
 
   VectorEmitter &e;

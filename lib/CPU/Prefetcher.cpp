@@ -8,8 +8,8 @@ namespace mlir::tile::cpu {
 static constexpr int64_t kLargestTile = 128 << 10;
 /// How far ahead of small tiles to fetch.
 static constexpr int64_t kLeastDistance = 8192;
-/// The processor follows a run of this length by itself, if it is read in
-/// order.
+/// A processor as recent as AVX-512 follows a run of this length by itself, if
+/// it is read in order.
 static constexpr int64_t kLongRun = 4096;
 static constexpr int64_t kLongestBurst = 16 * kCacheLine;
 
@@ -99,7 +99,7 @@ void Prefetcher::insert(Block &body, bool isElementwise) {
   SmallVector<Site> sites;
   findSites(e, body, 1, /*isUnsure=*/false, sites);
   if ((sites.size() == 1 || isElementwise) && sites.front().block != &body &&
-      streams.front().runBytes >= kLongRun)
+      streams.front().runBytes >= kLongRun && e.target.hasAVX512)
     return;
   int64_t total = 0;
   for (const Site &site : sites)

@@ -22,11 +22,16 @@ ProductForm::ProductForm(const Target &target, MatmulOp op, bool isLong)
   else if (target.hasByteProducts && wide.isInteger(32) &&
            operand.isInteger(8) && groupsBy(4))
     kind = Kind::Bytes;
+  else if (target.triple.isX86() && wide.isInteger(32) && groupsBy(2) &&
+           (operand.isInteger(8) || (operand.isInteger(16) && !isUnsigned)))
+    kind = Kind::Shorts;
   else if (target.hasPairProducts && isLong && wide.isF32() &&
            operand.isBF16() && groupsBy(2))
     kind = Kind::Pairs;
   if (kind == Kind::Bytes || kind == Kind::Pairs)
     left = operand;
+  if (kind == Kind::Shorts)
+    left = IntegerType::get(op.getContext(), 16);
 }
 
 int64_t ProductForm::getGroup() const {
@@ -95,8 +100,8 @@ View ProductForm::makeRight(VectorEmitter &e, const View &b) const {
     int64_t bits = 8 * getByteSize(left);
     Expr word = 0;
     for (int64_t i = 0; i < getGroup(); ++i) {
-      Expr part =
-          e.bitcast(e(read(k * getGroup() + i)[0]), e.getIntegerType(bits));
+      Lanes operand = e.convert(read(k * getGroup() + i), left, isUnsigned);
+      Expr part = e.bitcast(e(operand[0]), e.getIntegerType(bits));
       word = word | e(e.convert({*part}, e.getI32Type(), true)[0]) << bits * i;
     }
     result[k].write(
@@ -162,6 +167,15 @@ Value ProductForm::multiplyAdd(VectorEmitter &e, Value a, Value b,
   if (getGroup() == 1)
     return real.isFloat() ? LLVM::FMulAddOp::create(e, a, b, sums)
                           : *(e(a) * e(b) + e(sums));
+  if (kind == Kind::Shorts) {
+    StringRef name = getWidth(sums) == 4   ? "llvm.x86.sse2.pmadd.wd"
+                     : getWidth(sums) == 8 ? "llvm.x86.avx2.pmadd.wd"
+                                           : "llvm.x86.avx512.pmaddw.d.512";
+    auto call = LLVM::CallIntrinsicOp::create(
+        e, sums.getType(), e.getStringAttr(name),
+        ValueRange{splitLanes(e, a, 2), splitLanes(e, b, 2)});
+    return *(e(call.getResult(0)) + e(sums));
+  }
   StringRef name =
       kind == Kind::Pairs ? kPairProduct : "llvm.x86.avx512.vpdpbusd.";
   return LLVM::CallIntrinsicOp::create(

@@ -7,6 +7,7 @@
 //             their four products. It wants one operand unsigned and the other
 //             signed, so B is offset by 128, and each sum starts by undoing
 //             that.
+//   Shorts    Without that instruction, and for i16, another takes two i16.
 //   Pairs     Likewise, two bf16 are moved as one f32. The instruction takes
 //             subnormal numbers for zero, so it is used only where none can
 //             arise.
@@ -70,7 +71,7 @@ public:
   bool splitsPairs = false;
 
 private:
-  enum class Kind : uint8_t { Plain, Complex, Bytes, Pairs };
+  enum class Kind : uint8_t { Plain, Complex, Bytes, Shorts, Pairs };
 
   Kind kind = Kind::Plain;
 };

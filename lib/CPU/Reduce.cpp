@@ -194,10 +194,15 @@ private:
   }
 
   Group readGroup(const Source &row, Expr first, ArrayRef<int64_t> widths) {
-    return llvm::map_to_vector(widths, [&](int64_t lanes) {
-      return e.convert(row.read(e, std::exchange(first, first + lanes), lanes),
-                       type);
-    });
+    Group group;
+    while (group.size() < widths.size()) {
+      int64_t lanes = widths[group.size()];
+      int64_t count = llvm::count(widths, lanes);
+      for (const Lanes &vector : row.readRun(e, first, lanes, count))
+        group.push_back(e.convert(vector, type));
+      first = first + lanes * count;
+    }
+    return group;
   }
 
   /// The last axis is kept, so each lane is a result.
@@ -206,7 +211,7 @@ private:
     while (result.getRank() > 1)
       result = result[Expr(0)];
     // Long runs matter where the rows lie far apart.
-    int64_t vectors = source.map ? kAccumulators : e.target.vectorRegisters / 4;
+    int64_t vectors = source.map ? kAccumulators : 2 * kAccumulators;
     e.forEachVector(target.shape.back(), width * vectors, 1,
                     [&](Expr first, int64_t count) {
                       SmallVector<int64_t> widths = cut(count, width);
@@ -254,7 +259,7 @@ private:
   Lanes reduceRow(ArrayRef<Expr> at) {
     int64_t extent = target.shape.back();
     int64_t lanes = getRowWidth();
-    int64_t step = lanes * std::min(source.getUnrolling(), extent / lanes);
+    int64_t step = lanes * std::min(source.getUnrolling(e), extent / lanes);
     SmallVector<int64_t> widths = cut(step, lanes);
     Group sums = accumulateRows(at, widths, [&](const Source &row) {
       auto inside = row.getUnclipped(extent, step);

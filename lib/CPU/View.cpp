@@ -217,6 +217,18 @@ Lanes View::read(VectorEmitter &e, const Expr &first, int64_t width) const {
 void View::write(VectorEmitter &e, const Expr &first, int64_t width,
                  const Lanes &lanes) const {
   assert(width == 1 || strides[0].is(1));
+  // Without AVX-512, a masked store is slow even if its mask is full or empty.
+  if (int64_t native = e.getNativeWidth(element);
+      clip && !e.target.hasAVX512 && width > native) {
+    for (int64_t done = 0; done < width; done += native) {
+      int64_t count = std::min(native, width - done);
+      write(e, first + done, count,
+            llvm::map_to_vector<2>(e.splat(lanes, width), [&](Value part) {
+              return sliceLanes(e, part, done, count);
+            }));
+    }
+    return;
+  }
   accessClipped(e, *this, first, width, [&](Value mask) {
     Value address = (*this)[first].getAddress(e);
     Lanes all = e.splat(lanes, width);

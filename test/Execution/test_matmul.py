@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from harness import (
+    COMPLEX,
     EXTENTS,
     INTEGERS,
     TYPES,
@@ -272,10 +273,10 @@ tile.kernel @main(%A: !A, %B: !A, %C: !C) {{
 
 
 @pytest.mark.parametrize(("m", "n", "k"), [(32, 64, 32), (7, 5, 12), (9, 21, 3)])
-@pytest.mark.parametrize("name", ["i8", "i8 unsigned", "complex<f32>", "complex<f64>"])
-def test_loops_over_bytes_and_complex_numbers(name, m, n, k):
+@pytest.mark.parametrize("name", ["i8", "i8 unsigned", "i16", "i16 unsigned", *COMPLEX])
+def test_loops_over_narrow_integers_and_complex_numbers(name, m, n, k):
     name, _, options = name.partition(" ")
-    total = "i32" if name == "i8" else name
+    total = name if name in COMPLEX else "i32"
     depth = sized(2501, 101)
     a, b = random((2 * m - 1, depth), name), random((depth, n - 1), name)
     c = random((2 * m - 1, n - 1), total)
@@ -285,8 +286,8 @@ def test_loops_over_bytes_and_complex_numbers(name, m, n, k):
     )
     program += SUM_OF_PRODUCTS.format(m=m, k=k, options=options)
     actual = run(program, a, b, c, grid=2)[2]
-    if name == "i8":
-        a, b = (x.view(np.uint8 if options else np.int8).astype(np.int32) for x in (a, b))
+    if total == "i32":
+        a, b = (x.view(f"{'u' if options else 'i'}{x.itemsize}").astype(np.int32) for x in (a, b))
         assert_same(actual, c + a @ b)
     else:
         assert_close(actual, c + wide(a) @ wide(b), 16, 4 * np.sqrt(depth))
