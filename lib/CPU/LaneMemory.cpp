@@ -110,13 +110,22 @@ Lanes RegionVectorizer::load(const Places &places) {
       },
       [&] {
         auto bits = VectorType::get(width, getBitsType(e, element));
-        return llvm::map_to_vector(
-            llvm::seq(countParts(element)), [&](int64_t part) {
-              Value gathered = LLVM::masked_gather::create(
-                  e, bits, places.getAddresses(e, part), *places.active,
-                  e.get(0, bits), getByteSize(bits.getElementType()));
-              return fromBits(e, gathered, getPartType(element));
-            });
+        auto gather = [&](Value mask) {
+          return llvm::map_to_vector(
+              llvm::seq(countParts(element)), [&](int64_t part) {
+                Value gathered = LLVM::masked_gather::create(
+                    e, bits, places.getAddresses(e, part), mask, e.get(0, bits),
+                    getByteSize(bits.getElementType()));
+                return fromBits(e, gathered, getPartType(element));
+              });
+        };
+        // Before AVX-512, LLVM may test each lane of a mask with a branch.
+        return e.choose(
+            e.target.hasAVX512 || places.active.is(1)
+                ? 0
+                : !anyLane(e, !places.active),
+            [&] { return gather(e.get(1, places.active.getType())); },
+            [&] { return gather(*places.active); });
       }));
 }
 

@@ -24,6 +24,10 @@ public:
   }
 
 private:
+  using RowLoop = function_ref<void(function_ref<void(Expr row)>)>;
+  /// In vectors.
+  static constexpr int64_t kShortRow = 4;
+
   int64_t getWidth() const {
     return e.target.vectorBytes / getByteSize(tile.element);
   }
@@ -57,17 +61,25 @@ private:
     e.storeVector(arrayAddress, *value, mask);
   }
 
-  void moveInside(const Expr &row, const Expr &first, int64_t width) const {
+  /// Has `forEachRow` move the vector at `first`, which meets the array.
+  void moveInside(const Expr &first, int64_t width, RowLoop forEachRow) const {
     Expr skipsMask = width == 1;
     if (width > 1 && (!e.target.hasAVX512 || !length.getConstant()))
       skipsMask = (first >= columns.begin) & (first + width <= columns.end);
     e.when(
-        skipsMask, [&] { move(row, first, width, {}); },
+        skipsMask,
+        [&] { forEachRow([&](Expr row) { move(row, first, width, {}); }); },
         [&] {
-          move(row, first, width,
-               *(e.getMask(tile.element, width, columns.end - first) &
-                 !e.getMask(tile.element, width, columns.begin - first)));
+          Expr mask = e.getMask(tile.element, width, columns.end - first) &
+                      !e.getMask(tile.element, width, columns.begin - first);
+          forEachRow([&](Expr row) { move(row, first, width, *mask); });
         });
+  }
+
+  Expr meets(const Expr &first, int64_t width) const {
+    return length.is(width)
+               ? 1
+               : (first + width > columns.begin) & (first < columns.end);
   }
 
   void fillRows(const Expr &begin, const Expr &end) const {
@@ -79,29 +91,78 @@ private:
       });
   }
 
-  void moveRows() const {
-    // Short rows cannot afford a branch each.
-    if (length.getConstant() && !height.is(1) && tile.shape[1] <= getWidth()) {
-      fillRows(0, rows.begin);
-      e.loop(rows.begin, rows.end, 1,
-             [&](Expr row) { moveInside(row, 0, tile.shape[1]); });
-      return fillRows(rows.end, height);
-    }
+  /// Short rows cannot afford a branch each, so they move in columns.
+  void moveColumns() const {
+    forEachVector([&](Expr first, int64_t width) {
+      Expr end = select(meets(first, width), rows.end, rows.begin);
+      auto fill = [&](const Expr &from, const Expr &to) {
+        if (direction == Direction::In)
+          e.loop(from, to, 1, [&](Expr row) {
+            tile[row].write(e, first, width, e.split(pad));
+          });
+      };
+      fill(0, rows.begin);
+      moveInside(first, width, [&](function_ref<void(Expr)> body) {
+        e.loop(rows.begin, end, 1, body);
+      });
+      fill(end, height);
+    });
+  }
+
+  void moveMasked() const {
+    if (length.getConstant() && !height.is(1) &&
+        tile.shape[1] <= kShortRow * getWidth())
+      return moveColumns();
     bool isAll = direction == Direction::In || height.is(1);
     e.loop(isAll ? 0 : rows.begin, isAll ? height : rows.end, 1, [&](Expr row) {
       Expr exists = isAll ? below(row - rows.begin, rows.end - rows.begin) : 1;
       forEachVector([&](Expr first, int64_t width) {
         // An empty mask is slow on a page that is not mapped, so it is avoided.
-        Expr meets = length.is(width) ? 1
-                                      : (first + width > columns.begin) &
-                                            (first < columns.end);
         e.when(
-            exists & meets, [&] { moveInside(row, first, width); },
+            exists & meets(first, width),
+            [&] {
+              moveInside(first, width,
+                         [&](function_ref<void(Expr)> body) { body(row); });
+            },
             [&] {
               if (direction == Direction::In)
                 tile[row].write(e, first, width, e.split(pad));
             });
       });
+    });
+  }
+
+  /// Without AVX-512 a masked store is slow, so stores overlap instead.
+  void moveRows() const {
+    int64_t width = length.getConstant()
+                        ? std::min<int64_t>(getWidth(), llvm::bit_floor<uint64_t>(tile.shape[1]))
+                        : getWidth();
+    if (direction != Direction::Out || e.target.hasAVX512 || width < 4 ||
+        height.is(1))
+      return moveMasked();
+    auto moveEnds = [&](int64_t size, bool hasMiddle) {
+      e.loop(rows.begin, rows.end, 1, [&](Expr row) {
+        move(row, columns.begin, size, {});
+        if (hasMiddle)
+          e.loop(columns.begin + size, columns.end - size, size,
+                 [&](Expr first) { move(row, first, size, {}); });
+        move(row, columns.end - size, size, {});
+      });
+    };
+    Expr count = columns.end - columns.begin;
+    e.when(
+        count >= width, [&] { moveEnds(width, true); },
+        [&] {
+          e.when(
+              count >= width / 2, [&] { moveEnds(width / 2, false); },
+              [&] { moveElements(); });
+        });
+  }
+
+  void moveElements() const {
+    e.loop(rows.begin, rows.end, 1, [&](Expr row) {
+      e.loop(columns.begin, columns.end, 1,
+             [&](Expr column) { move(row, column, 1, {}); });
     });
   }
 
@@ -153,17 +214,11 @@ private:
       e.when((rows.end - rows.begin < height) |
                  (columns.end - columns.begin < length),
              [&] { fillRows(0, height); });
-    auto moveElements = [&] {
-      e.loop(rows.begin, rows.end, 1, [&](Expr row) {
-        e.loop(columns.begin, columns.end, 1,
-               [&](Expr column) { move(row, column, 1, {}); });
-      });
-    };
     int64_t width = e.getNativeWidth(tile.element);
     auto moveAlternate = [&] {
       if (direction != Direction::In)
         return moveElements();
-      copyPieces(1, 2, 1, std::min(width, tile.shape[1]), moveElements);
+      copyPieces(1, 2, 1, std::min(width, tile.shape[1]), [&] { moveElements(); });
     };
     if (height.is(1))
       return moveAlternate();

@@ -92,10 +92,22 @@ LogicalResult normalizeControlFlow(Operation *root) {
   return failure(walk.wasInterrupted());
 }
 
+/// Code for any float type converts by way of f64. MLIR folds that detour
+/// unless the type grows, and on a CPU it would halve every vector of its map.
+static void shortenConversion(IRRewriter &rewriter, arith::TruncFOp op) {
+  auto extension = op.getIn().getDefiningOp<arith::ExtFOp>();
+  if (extension && isHalfType(extension.getIn().getType()) &&
+      op.getType().isF32())
+    rewriter.replaceOpWithNewOp<arith::ExtFOp>(op, op.getType(),
+                                               extension.getIn());
+}
+
 static void normalize(IRRewriter &rewriter, Operation *op) {
   rewriter.setInsertionPoint(op);
   if (convertToMap(rewriter, op))
     return;
+  if (auto truncation = dyn_cast<arith::TruncFOp>(op))
+    return shortenConversion(rewriter, truncation);
   auto atomic = dyn_cast<memref::AtomicRMWOp>(op);
   if (!atomic || !onlyAdds(atomic) || !op->getParentOfType<KernelOp>())
     return;
