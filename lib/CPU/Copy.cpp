@@ -81,8 +81,9 @@ static void copyTransposing(VectorEmitter &e, const View &from, const View &to,
   callShared(e, "transpose " + Twine(isUnsigned), views,
              {conceal(e, rows), conceal(e, count)},
              [&](VectorEmitter &inner, ArrayRef<View> v, ArrayRef<Expr> n) {
-               inner.loop(0, n[0], side, [&](Expr row) {
-                 inner.loop(0, n[1], side, [&](Expr column) {
+               // In the order of the source, which is more often far away.
+               inner.loop(0, n[1], side, [&](Expr column) {
+                 inner.loop(0, n[0], side, [&](Expr row) {
                    copyPiece(inner, v[0], v[1], row, column, side, side,
                              isUnsigned);
                  });

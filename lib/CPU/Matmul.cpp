@@ -83,10 +83,20 @@ public:
   }
 
   /// The columns that `panel` gives, from `column` on. With `end`, those from
-  /// there on are left alone.
+  /// there on are left alone. With `ahead`, that row of the first operand is
+  /// prefetched, as is this block of the result.
   void emitBlock(const Expr &column, const View &panel,
-                 const std::optional<Expr> &end = {}) const {
-    Emitter::Values sums = multiply(panel);
+                 const std::optional<Expr> &end = {},
+                 const std::optional<Expr> &ahead = {}) const {
+    std::optional<View> coming;
+    if (ahead) {
+      coming = getLeftRow(*ahead);
+      Expr last = column + (panel.shape[1] - 1);
+      for (const Expr &row : rows)
+        e.prefetch(product.result[{row, last}].getAddress(e),
+                   /*forWriting=*/true);
+    }
+    Emitter::Values sums = multiply(panel, coming);
     size_t vectors = sums.size() / rows.size();
     for (size_t last = vectors - 1; last < sums.size(); last += vectors)
       sums[last] =
@@ -129,18 +139,22 @@ public:
   }
 
 private:
-  Emitter::Values multiply(const View &panel) const {
+  View getLeftRow(const Expr &row) const {
+    View line = product.a[row].settle(e);
+    // Otherwise LLVM derives each row from the one before, on every trip.
+    if (!product.a.strides[0].getConstant() && e.target.vectorRegisters == 16)
+      line.base = hideFromLLVM(e, line.base);
+    return line;
+  }
+
+  Emitter::Values multiply(const View &panel,
+                           const std::optional<View> &coming) const {
     int64_t vectors = ceilDiv(panel.shape[1], width);
     Emitter::Values sums;
     for (Value start : starts)
       sums.append(vectors, splat(e, start, width));
-    auto left = llvm::map_to_vector(rows, [&](const Expr &row) {
-      View line = product.a[row].settle(e);
-      // Otherwise LLVM derives each row from the one before, on every trip.
-      if (!product.a.strides[0].getConstant() && e.target.vectorRegisters == 16)
-        line.base = hideFromLLVM(e, line.base);
-      return line;
-    });
+    auto left = llvm::map_to_vector(
+        rows, [&](const Expr &row) { return getLeftRow(row); });
 
     // A short sum is unrolled whole, and any other only if it has too few
     // multiply-adds to hide the loop. With few registers left, LLVM would
@@ -157,18 +171,22 @@ private:
     // order.
     if (depth == 1 && count == 12 && !hasRoom && !product.depth.getConstant()) {
       done = product.depth & -2;
-      sums = addSteps(left, panel, 0, done, 2, sums);
+      sums = addSteps(left, panel, 0, done, 2, sums, coming);
     }
     return addSteps(left, panel, done, product.depth, unroll, sums);
   }
 
   Emitter::Values addSteps(ArrayRef<View> left, const View &panel,
                            const Expr &begin, const Expr &end, int64_t unroll,
-                           ValueRange sums) const {
+                           ValueRange sums,
+                           const std::optional<View> &coming = {}) const {
     int64_t columns = panel.shape[1];
     return e.loop(begin, end, unroll, sums, [&](Expr k, ValueRange carried) {
       if (!end.getConstant())
         e.usualTrips[e.getBlock()] = product.a.shape[1] / unroll;
+      if (coming)
+        e.prefetch((*coming)[k].getAddress(e), /*forWriting=*/false,
+                   /*intoL1=*/false);
       Emitter::Values next(carried);
       View lines = panel.slice(0, k, unroll).settle(e);
       auto parts = llvm::map_to_vector(left, [&](const View &row) {
@@ -251,8 +269,13 @@ static void emitExactStrip(VectorEmitter &e, const Product &product,
   int64_t most = product.panels.shape[2];
   int64_t width = getVectorWidth(e, product.form.real, most);
   Expr whole = most > width ? product.columns / most : 0;
-  e.loop(0, whole, 1,
-         [&](Expr p) { strip.emitBlock(p * most, product.panels[p]); });
+  e.loop(0, whole, 1, [&](Expr p) {
+    // Each panel fetches a row of the next strip. AVX-512 has too few panels.
+    std::optional<Expr> ahead;
+    if (e.target.vectorRegisters == 16)
+      ahead = rows.back() + min(p + 1, std::ssize(rows));
+    strip.emitBlock(p * most, product.panels[p], {}, ahead);
+  });
   View last = product.panels[whole];
   Expr start = whole * most;
   Expr done = 0;
