@@ -176,9 +176,13 @@ private:
     });
   }
 
-  Window getWindow(LoadOp load, const Expr &trip) {
+  /// Where `load` reads in that trip, as a tile of `shape`.
+  Window getWindow(LoadOp load, const Expr &trip, ArrayRef<int64_t> shape) {
     enter(Slice(loop, load.getOffsets()), trip);
-    return lowering.getWindow(load.getArray(), load.getOffsets(), load);
+    return lowering.getWindow(load.getArray(), load.getOffsets(), shape);
+  }
+  Window getWindow(LoadOp load, const Expr &trip) {
+    return getWindow(load, trip, getShapeOf(load));
   }
 
   /// Where an operand's padding starts in a chunk, along its `axis`, or else
@@ -221,13 +225,32 @@ private:
       a.base = *select(direct, e(place.base), e(a.base));
       a.strides[0] = select(direct, place.strides[0], a.strides[0]);
     }
-    e.when(!direct, [&] {
-      forEachTrip(Slice(loop, matmul.getA()), chunk, [&](const Expr &i) {
-        copy(e, lowering.getView(matmul.getA()),
-             gathered.slice(1, i * depth, depth), matmul.getIsUnsigned());
-      });
-    });
+    e.when(!direct, [&] { gatherA(chunk, gathered); });
     return a;
+  }
+
+  void gatherA(const Chunk &chunk, const View &gathered) {
+    auto getPart = [&](const Expr &i) {
+      return gathered.slice(1, i * depth, depth);
+    };
+    auto load = matmul.getA().getDefiningOp<LoadOp>();
+    if (!load || load->getParentOp() != loop || depth == 1 ||
+        !loop.isDefinedOutsideOfLoop(load.getArray()) ||
+        load.getType().getElementType() != form.left)
+      return forEachTrip(Slice(loop, matmul.getA()), chunk, [&](const Expr &i) {
+        copy(e, lowering.getView(matmul.getA()), getPart(i),
+             matmul.getIsUnsigned());
+      });
+    if (!load.getPad() && slides(load, 1)) {
+      // One window for the whole chunk reads long runs of memory.
+      View all = gathered.slice(1, 0, chunkTrips * depth);
+      return getWindow(load, chunk.first, all.shape)
+          .readInto(all, {}, chunk.depth);
+    }
+    forEachTrip(Slice(loop, load->getOperands()), chunk, [&](const Expr &i) {
+      lowering.getWindow(load.getArray(), load.getOffsets(), load)
+          .readInto(getPart(i), lowering.scalars.lookupOrNull(load.getPad()));
+    });
   }
 
   /// The panels, whether they will hold the whole sum, and whether they do so

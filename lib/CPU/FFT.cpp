@@ -107,6 +107,10 @@ private:
     int64_t quarter = lane / (width / 4);
     return quarter == 1 || quarter == 2 ? lane ^ (3 * width / 4) : lane;
   }
+  /// Lanes that stay in that order save a shuffle of each vector.
+  bool mayMix(int64_t lanes) const {
+    return e.target.vectorBytes == 32 && lanes == width;
+  }
   ComplexExpr mixLanes(const ComplexExpr &z) {
     auto mix = [&](const Expr &x) {
       return e(shuffle(e, *x, *x, width,
@@ -217,13 +221,17 @@ private:
       e.forEachVector(
           result.shape.back(), width, 1, [&](Expr first, int64_t count) {
             int64_t lanes = roundUpToPowerOf2(count);
+            auto mix = [&](const ComplexExpr &z) {
+              return mayMix(lanes) && !source.map ? mixLanes(z) : z;
+            };
             transformLanes(
                 View::allocate(e, part, {n, 2, lanes}),
                 [&](const Expr &j) {
-                  return read(source.getRow(e, rowAt(j)), first, count, lanes);
+                  return mix(
+                      read(source.getRow(e, rowAt(j)), first, count, lanes));
                 },
                 [&](const Expr &k, const ComplexExpr &z) {
-                  write(result[rowAt(k)], first, count, z);
+                  write(result[rowAt(k)], first, count, mix(z));
                 });
           });
     });
@@ -251,10 +259,8 @@ private:
     int64_t outLanes = std::min(width, roundUpToPowerOf2(radix));
     int64_t groups = ceilDiv(radix, outLanes);
     View work = View::allocate(e, part, {groups, m, 2, outLanes});
-    // Lanes that stay in the mixed order save a shuffle of each vector.
-    bool mayMix = e.target.vectorBytes == 32;
-    bool mixesIn = mayMix && inLanes == width && !in.map;
-    bool mixesOut = mayMix && outLanes == width;
+    bool mixesIn = mayMix(inLanes) && !in.map;
+    bool mixesOut = mayMix(outLanes);
     View twiddles = getTwiddles(n, radix, inLanes, mixesIn);
 
     e.forEachVector(m, inLanes, 1, [&](Expr first, int64_t count) {

@@ -283,6 +283,11 @@ static void emitExactStrip(VectorEmitter &e, const Product &product,
     Expr fits = product.columns - start >= half;
     e.when(fits, [&] { strip.emitBlock(start, last.slice(1, 0, half)); });
     done = select(fits, half, 0);
+  } else if (most == 2 * width) {
+    // Lone vectors have too few sums to hide the latency of a multiply-add.
+    Expr fits = product.columns - start > width;
+    e.when(fits, [&] { strip.emitBlock(start, last, product.columns); });
+    done = select(fits, most, 0);
   }
   e.loop(done, product.columns - start, width, [&](Expr first) {
     strip.emitBlock(start + first, last.slice(1, first, width),

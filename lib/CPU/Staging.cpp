@@ -132,8 +132,25 @@ private:
     });
   }
 
-  /// Without AVX-512 a masked store is slow, so stores overlap instead.
   void moveRows() const {
+    if (length.getConstant() || direction != Direction::In)
+      return moveRagged();
+    // Often only rows are missing.
+    e.when(
+        equal(columns.end - columns.begin, length),
+        [&] {
+          fillRows(0, rows.begin);
+          e.loop(rows.begin, rows.end, 1, [&](Expr row) {
+            forEachVector(
+                [&](Expr first, int64_t width) { move(row, first, width, {}); });
+          });
+          fillRows(rows.end, height);
+        },
+        [&] { moveRagged(); });
+  }
+
+  /// Without AVX-512 a masked store is slow, so stores overlap instead.
+  void moveRagged() const {
     int64_t width = length.getConstant()
                         ? std::min<int64_t>(getWidth(), llvm::bit_floor<uint64_t>(tile.shape[1]))
                         : getWidth();
@@ -250,7 +267,8 @@ Span Span::find(const Expr &offset, const Expr &size, const Expr &extent) {
 
 void stageMatrix(VectorEmitter &e, Direction direction, const View &tile,
                  const View &array, ArrayRef<Expr> offsets,
-                 ArrayRef<Expr> sizes, Value pad) {
+                 ArrayRef<Expr> sizes, Value pad,
+                 const std::optional<Expr> &columns) {
   constexpr int64_t kLeastRows = 16;
   constexpr int64_t kLeastElements = 1024;
   int64_t height = tile.shape[0];
@@ -267,6 +285,8 @@ void stageMatrix(VectorEmitter &e, Direction direction, const View &tile,
   if (height < kLeastRows || height * length < kLeastElements ||
       length % width != 0)
     return emit(e, views, numbers);
+  if (columns)
+    numbers[1] = (*columns + (width - 1)) & -width;
 
   for (View &view : MutableArrayRef(views).take_front(2)) {
     view.shape = {kLeastRows, width};

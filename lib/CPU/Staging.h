@@ -20,10 +20,12 @@ struct Span {
 };
 
 /// The rows of `tile` are contiguous. `array` starts at `offsets` in a matrix
-/// of those `sizes`. On the way in, what lies outside becomes `pad`.
+/// of those `sizes`. On the way in, what lies outside becomes `pad`. With
+/// `columns`, the tile's later ones need not move.
 void stageMatrix(VectorEmitter &e, Direction direction, const View &tile,
                  const View &array, ArrayRef<Expr> offsets,
-                 ArrayRef<Expr> sizes, Value pad);
+                 ArrayRef<Expr> sizes, Value pad,
+ const std::optional<Expr> &columns);
 
 } // namespace mlir::tile::cpu
 

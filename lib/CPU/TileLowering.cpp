@@ -20,9 +20,15 @@ Expr TileLowering::getIndex(Value index) {
 }
 
 Window TileLowering::getWindow(Value array, ValueRange offsets, Value tile) {
+  return getWindow(array, offsets,
+                   isTile(tile) ? getShapeOf(tile) : ArrayRef<int64_t>());
+}
+
+Window TileLowering::getWindow(Value array, ValueRange offsets,
+                               ArrayRef<int64_t> shape) {
   return {e, scalars.lookup(array),
           llvm::map_to_vector(offsets, [&](Value v) { return getIndex(v); }),
-          isTile(tile) ? getShapeOf(tile) : ArrayRef<int64_t>()};
+          shape};
 }
 
 Window TileLowering::getWindow(const View &tile, ValueRange offsets,

@@ -25,6 +25,7 @@ public:
   View getView(Value tile) const { return views.at(tile); }
   Expr getIndex(Value index);
   Window getWindow(Value array, ValueRange offsets, Value tile);
+  Window getWindow(Value array, ValueRange offsets, ArrayRef<int64_t> shape);
   /// Whether one of `writes` may change `array`, as known at run time.
   Expr mayChange(Value array, ArrayRef<Operation *> writes);
   /// Whether `value` is the same for all the blocks that the function runs.

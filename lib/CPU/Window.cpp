@@ -101,6 +101,12 @@ View Window::read(Value pad, const Expr &mustCopy) const {
   return choose(direct, staged, pad);
 }
 
+void Window::readInto(const View &target, Value pad,
+                      const std::optional<Expr> &columns) const {
+  stage(target, Direction::In,
+        pad ? pad : createZero(e, e.getLoc(), place.element), columns);
+}
+
 void Window::write(function_ref<void(const View &)> produce,
                    const Expr &mustCopy) const {
   Expr direct = isDirect() & !mustCopy;
@@ -149,7 +155,8 @@ Expr Window::allowStreaming(const Expr &wanted) {
                    equal(bits & (kStreamAlignment - 1), 0);
 }
 
-void Window::stage(const View &tile, Direction direction, Value pad) const {
+void Window::stage(const View &tile, Direction direction, Value pad,
+ const std::optional<Expr> &columns) const {
   // The matrices lie on the vectors' axis and the one before. The others are in
   // or out for a whole matrix.
   int64_t last = place.getVectorAxis();
@@ -175,7 +182,7 @@ void Window::stage(const View &tile, Direction direction, Value pad) const {
     SmallVector<Expr> limits = getPair(sizes, 1);
     limits[0] = select(exists, limits[0], 0);
     stageMatrix(e, direction, getMatrix(tile), getMatrix(place),
-                getPair(offsets, 0), limits, pad);
+                getPair(offsets, 0), limits, pad, columns);
   });
 }
 
