@@ -1,7 +1,6 @@
 // Cholesky factors and triangular solves.
 //
-// A small one is a loop that eliminates one row in each trip, with a map over
-// the whole tile. A large one is split in two, with a matmul between the parts.
+// A small one is a loop that eliminates a row or a few in each trip, with a map over the whole tile. A large one is split in two, with a matmul between the parts.
 
 #include "Expansions.h"
 
@@ -11,6 +10,8 @@
 namespace mlir::tile {
 
 static constexpr int64_t kLargestLoop = 32;
+/// How many rows of a factor share one pass over the matrix.
+static constexpr int64_t kRowsInPass = 3;
 
 namespace {
 
@@ -129,22 +130,61 @@ static Expr checkPivot(Emitter &e, const Expr &x) {
   return select((pivot > 0) & (pivot < HUGE_VAL), pivot, double{NAN});
 }
 
-/// The upper factor, from the upper triangle. If a pivot fails, all later ones
-/// are NaN.
-static Value factor(Emitter &e, Value a) {
+/// Takes `count` rows from `first` on out of the rows below them, which stay
+/// unscaled. Rows past the end do nothing.
+static Value eliminate(Emitter &e, const Axes &axes, Value a, const Expr &first,
+                       int64_t count) {
+  // Each row gives two factors of what it takes away.
+  auto subtract = [&](Value tile, ArrayRef<Values> pairs, auto pick) {
+    Values inputs{tile};
+    for (const Values &pair : pairs)
+      inputs.append({pick(pair[0]), pair[1]});
+    return mapTiles(e, inputs, [](ArrayRef<Expr> x) {
+      Expr left = x[0];
+      for (size_t i = 1; i < x.size(); i += 2)
+        left = left - x[i] * x[i + 1];
+      return left;
+    });
+  };
+  SmallVector<Values> pairs;
+  for (int64_t i = 0; i < count; ++i) {
+    Expr j = first + i;
+    Expr pivot = narrow(e, j);
+    auto pickPivot = [&](Value row) {
+      return slice(e, row, axes.columns, j, 1);
+    };
+    Value row = slice(e, a, axes.rows, j, 1);
+    if (i > 0)
+      row = subtract(row, pairs, pickPivot);
+    Value inverse = mapTiles(e, pickPivot(row), [&](ArrayRef<Expr> x) {
+      return select(pivot < getShapeOf(a)[axes.rows], 1 / checkPivot(e, x[0]),
+                    0);
+    });
+    pairs.push_back(mapMany(e, {row, inverse, getPositions(e, row, axes.columns)},
+                            [&](ArrayRef<Expr> x) {
+      Expr open = select(x[2] > pivot, x[0], 0);
+      return Exprs{scale(e, conjugate(e, open), x[1]), open};
+    }));
+  }
+  return subtract(a, pairs, [&](Value row) { return axes.turn(e, row); });
+}
+
+/// The upper factor, from the upper triangle, and the real last element of its
+/// diagonal. If a pivot fails, all later ones are NaN.
+static std::pair<Value, Value> factor(Emitter &e, Value a) {
   int64_t n = getShapeOf(a)[1];
   if (n > kLargestLoop) {
     int64_t count = getHalf(n);
     int64_t rest = n - count;
-    Value first = factor(e, getBlock(e, a, 0, count, 0, count));
+    Value first = factor(e, getBlock(e, a, 0, count, 0, count)).first;
     Value adjoint = getAdjointMatrix(e, first);
     Value right = solve(e, adjoint, getBlock(e, a, 0, count, count, rest),
                         /*isLower=*/true, /*isUnit=*/false);
     Value corner = getBlock(e, a, count, rest, count, rest);
-    Value last = factor(
+    auto [last, root] = factor(
         e, subtractProduct(e, corner, getAdjointMatrix(e, right), right));
     Value top = concat(e, {first, right}, 2);
-    return concat(e, {top, slice(e, last, 2, -count, n)}, 1);
+    return {concat(e, {top, slice(e, last, 2, -count, n)}, 1), root};
   }
 
   // The rows are left unscaled, which keeps square roots out of the loop.
@@ -152,19 +192,9 @@ static Value factor(Emitter &e, Value a) {
   a = axes.enter(e, a);
   Value rows = getPositions(e, a, axes.rows);
   Value columns = getPositions(e, a, axes.columns);
-  a = e.loop(0, n - 1, 1, a, [&](Expr j, ValueRange left) {
-    Expr pivot = narrow(e, j);
-    Value row = slice(e, left[0], axes.rows, j, 1);
-    Value inverse =
-        mapTiles(e, slice(e, row, axes.columns, j, 1),
-                 [&](ArrayRef<Expr> x) { return 1 / checkPivot(e, x[0]); });
-    Values pair = mapMany(e, {row, inverse, columns}, [&](ArrayRef<Expr> x) {
-      Expr open = select(x[2] > pivot, x[0], 0);
-      return Exprs{scale(e, conjugate(e, open), x[1]), open};
-    });
-    return Values{
-        mapTiles(e, {left[0], axes.turn(e, pair[0]), pair[1]},
-                 [](ArrayRef<Expr> x) { return x[0] - x[1] * x[2]; })};
+  int64_t count = std::clamp<int64_t>(n - 1, 1, kRowsInPass);
+  a = e.loop(0, n - 1, count, a, [&](Expr j, ValueRange left) {
+    return Values{eliminate(e, axes, left[0], j, count)};
   })[0];
   Value pivots = mapTiles(e, {a, rows, columns}, [&](ArrayRef<Expr> x) {
     return select(equal(x[1], x[2]), getReal(e, x[0]), 0);
@@ -173,13 +203,13 @@ static Value factor(Emitter &e, Value a) {
                          [&](ArrayRef<Expr> x) {
                            return e.make<math::SqrtOp>(*checkPivot(e, x[0]));
                          });
-  return axes.leave(
-      e, mapTiles(e, {a, roots, *(1 / e(roots)), rows, columns},
+  Value u = mapTiles(e, {a, roots, *(1 / e(roots)), rows, columns},
                   [&](ArrayRef<Expr> x) {
                     Expr root = e(convertElements(e, *x[1], x[0].getType()));
                     return select(x[3] < x[4], scale(e, x[0], x[2]),
                                   select(equal(x[3], x[4]), root, 0));
-                  }));
+                  });
+  return {axes.leave(e, u), axes.leave(e, slice(e, roots, axes.rows, n - 1, 1))};
 }
 
 /// As [batch, rows, columns], in at least f32.
@@ -200,15 +230,11 @@ Values expandCholesky(Emitter &e, CholeskyOp op) {
   auto orient = [&](Value tile) {
     return op.getUpper() ? tile : transposeMatrices(e, tile);
   };
-  Value u = factor(e, orient(prepare(e, op.getSource(), n, n)));
+  auto [u, root] = factor(e, orient(prepare(e, op.getSource(), n, n)));
 
   Axes axes(n > kLargestLoop ? 0 : getShapeOf(u)[0], n);
-  u = axes.enter(e, u);
-  Value last =
-      slice(e, slice(e, u, axes.rows, n - 1, 1), axes.columns, n - 1, 1);
-  u = mapTiles(e, {u, last}, [&](ArrayRef<Expr> x) {
-    Expr pivot = getReal(e, x[1]);
-    return select(equal(pivot, pivot), x[0], scale(e, x[0], pivot));
+  u = mapTiles(e, {axes.enter(e, u), axes.enter(e, root)}, [&](ArrayRef<Expr> x) {
+    return select(equal(x[1], x[1]), x[0], scale(e, x[0], x[1]));
   });
   return finish(e, orient(axes.leave(e, u)), op.getType());
 }
