@@ -8,8 +8,7 @@ namespace mlir::tile::cpu {
 static constexpr int64_t kLargestTile = 128 << 10;
 /// How far ahead of small tiles to fetch.
 static constexpr int64_t kLeastDistance = 8192;
-/// A processor as recent as AVX-512 follows a run of this length by itself, if
-/// it is read in order.
+/// A processor follows a run of this length by itself, if one loop reads it in order. One as recent as AVX-512 also does for several loops in turn.
 static constexpr int64_t kLongRun = 4096;
 static constexpr int64_t kLongestBurst = 16 * kCacheLine;
 
@@ -98,8 +97,10 @@ void Prefetcher::insert(Block &body, bool isElementwise) {
     return;
   SmallVector<Site> sites;
   findSites(e, body, 1, /*isUnsure=*/false, sites);
-  if ((sites.size() == 1 || isElementwise) && sites.front().block != &body &&
-      streams.front().runBytes >= kLongRun && e.target.hasAVX512)
+  // A tile that may skip elements is read by a further loop, which stages it.
+  bool isOneLoop = sites.size() == 1 && !streams.front().maySkip;
+  if ((e.target.hasAVX512 ? sites.size() == 1 || isElementwise : isOneLoop) &&
+      sites.front().block != &body && streams.front().runBytes >= kLongRun)
     return;
   int64_t total = 0;
   for (const Site &site : sites)
