@@ -100,7 +100,8 @@ bench-training: build build/bench/venv/installed
 bench-scaling: build
 	$(VENV)/bin/python -m bench.scaling $(ARGS)
 
-bench-threads: build
+bench-threads: build build/bench/venv/installed
+	build/bench/venv/bin/python -m bench.threads $(ARGS)
 	$(WITH_RUNTIME) -fopenmp bench/launch.cpp -o build/bin/bench-threads
 	build/bin/bench-threads
 
