@@ -84,7 +84,7 @@ static bool add(Variation &variation, Operation *op) {
   variation.varying.insert_range(op->getResults());
   if (!touchesTiles(op))
     return op->getNumRegions() == 0;
-  return isa<MapOp, ReduceOp, ScanOp, FFTOp, BroadcastOp, ReshapeOp,
+  return isa<MapOp, ReduceOp, ScanOp, FFTOp, MatmulOp, BroadcastOp, ReshapeOp,
              TransposeOp, FlipOp>(op) &&
          llvm::all_of(op->getOperands(), [&](Value v) {
            return isTile(v) || !variation.varying.contains(v);

@@ -83,9 +83,9 @@ public:
     Slice makesB(loop, matmul.getB());
     auto [panels, keeps, isPacked] = findPanels(makesB, rows);
     // The padding keeps its rows from sharing cache sets.
+    int64_t line = kCacheLine / getByteSize(form.left);
     View gathered = View::allocate(
-        e, form.left,
-        {height, chunkTrips * depth + 64 / getByteSize(form.left)});
+        e, form.left, {height, (ceilDiv(chunkTrips * depth, line) + 1) * line});
 
     // A loop of no trips still runs one chunk, which copies the initial value.
     Emitter::Values state{e.get(0), e.get(1, e.getI1Type())};
@@ -243,9 +243,8 @@ private:
       });
     if (!load.getPad() && slides(load, 1)) {
       // One window for the whole chunk reads long runs of memory.
-      View all = gathered.slice(1, 0, chunkTrips * depth);
-      return getWindow(load, chunk.first, all.shape)
-          .readInto(all, {}, chunk.depth);
+      return getWindow(load, chunk.first, gathered.shape)
+          .readInto(gathered, {}, chunk.depth);
     }
     forEachTrip(Slice(loop, load->getOperands()), chunk, [&](const Expr &i) {
       lowering.getWindow(load.getArray(), load.getOffsets(), load)

@@ -218,22 +218,22 @@ private:
         position.push_back(j);
         return position;
       };
-      e.forEachVector(
-          result.shape.back(), width, 1, [&](Expr first, int64_t count) {
-            int64_t lanes = roundUpToPowerOf2(count);
-            auto mix = [&](const ComplexExpr &z) {
-              return mayMix(lanes) && !source.map ? mixLanes(z) : z;
-            };
-            transformLanes(
-                View::allocate(e, part, {n, 2, lanes}),
-                [&](const Expr &j) {
-                  return mix(
-                      read(source.getRow(e, rowAt(j)), first, count, lanes));
-                },
-                [&](const Expr &k, const ComplexExpr &z) {
-                  write(result[rowAt(k)], first, count, mix(z));
-                });
-          });
+      e.forEachVector(result.shape.back(), width, 1,
+                      [&](Expr first, int64_t count) {
+                        int64_t lanes = roundUpToPowerOf2(count);
+                        auto mix = [&](const ComplexExpr &z) {
+                          return mayMix(lanes) && !source.map ? mixLanes(z) : z;
+                        };
+                        transformLanes(
+                            View::allocate(e, part, {n, 2, lanes}),
+                            [&](const Expr &j) {
+                              return mix(read(source.getRow(e, rowAt(j)), first,
+                                              count, lanes));
+                            },
+                            [&](const Expr &k, const ComplexExpr &z) {
+                              write(result[rowAt(k)], first, count, mix(z));
+                            });
+                      });
     });
   }
 

@@ -8,7 +8,8 @@ namespace mlir::tile::cpu {
 static constexpr int64_t kLargestTile = 128 << 10;
 /// How far ahead of small tiles to fetch.
 static constexpr int64_t kLeastDistance = 8192;
-/// A processor follows a run of this length by itself, if one loop reads it in order. One as recent as AVX-512 also does for several loops in turn.
+/// A processor follows a run of this length by itself, if one loop reads it in
+/// order. One as recent as AVX-512 also does for several loops in turn.
 static constexpr int64_t kLongRun = 4096;
 static constexpr int64_t kLongestBurst = 16 * kCacheLine;
 

@@ -141,8 +141,9 @@ private:
         [&] {
           fillRows(0, rows.begin);
           e.loop(rows.begin, rows.end, 1, [&](Expr row) {
-            forEachVector(
-                [&](Expr first, int64_t width) { move(row, first, width, {}); });
+            forEachVector([&](Expr first, int64_t width) {
+              move(row, first, width, {});
+            });
           });
           fillRows(rows.end, height);
         },
@@ -151,9 +152,11 @@ private:
 
   /// Without AVX-512 a masked store is slow, so stores overlap instead.
   void moveRagged() const {
-    int64_t width = length.getConstant()
-                        ? std::min<int64_t>(getWidth(), llvm::bit_floor<uint64_t>(tile.shape[1]))
-                        : getWidth();
+    int64_t width =
+        length.getConstant()
+            ? std::min<int64_t>(getWidth(),
+                                llvm::bit_floor<uint64_t>(tile.shape[1]))
+            : getWidth();
     if (direction != Direction::Out || e.target.hasAVX512 || width < 4 ||
         height.is(1))
       return moveMasked();
@@ -235,7 +238,8 @@ private:
     auto moveAlternate = [&] {
       if (direction != Direction::In)
         return moveElements();
-      copyPieces(1, 2, 1, std::min(width, tile.shape[1]), [&] { moveElements(); });
+      copyPieces(1, 2, 1, std::min(width, tile.shape[1]),
+                 [&] { moveElements(); });
     };
     if (height.is(1))
       return moveAlternate();
@@ -282,14 +286,14 @@ void stageMatrix(VectorEmitter &e, Direction direction, const View &tile,
   auto emit = [&](VectorEmitter &inner, ArrayRef<View> v, ArrayRef<Expr> n) {
     Stager(inner, direction, v, n).emit();
   };
-  if (height < kLeastRows || height * length < kLeastElements ||
-      length % width != 0)
+  bool isSmall = height < kLeastRows || height * length < kLeastElements;
+  if ((isSmall && !columns) || length % width != 0)
     return emit(e, views, numbers);
   if (columns)
     numbers[1] = (*columns + (width - 1)) & -width;
 
   for (View &view : MutableArrayRef(views).take_front(2)) {
-    view.shape = {kLeastRows, width};
+    view.shape = {std::min(height, kLeastRows), width};
     view.strides[0] = conceal(e, view.strides[0]);
   }
   for (Expr &number : numbers)

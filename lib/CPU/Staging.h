@@ -25,7 +25,7 @@ struct Span {
 void stageMatrix(VectorEmitter &e, Direction direction, const View &tile,
                  const View &array, ArrayRef<Expr> offsets,
                  ArrayRef<Expr> sizes, Value pad,
- const std::optional<Expr> &columns);
+                 const std::optional<Expr> &columns);
 
 } // namespace mlir::tile::cpu
 

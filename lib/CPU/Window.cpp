@@ -156,7 +156,7 @@ Expr Window::allowStreaming(const Expr &wanted) {
 }
 
 void Window::stage(const View &tile, Direction direction, Value pad,
- const std::optional<Expr> &columns) const {
+                   const std::optional<Expr> &columns) const {
   // The matrices lie on the vectors' axis and the one before. The others are in
   // or out for a whole matrix.
   int64_t last = place.getVectorAxis();

@@ -59,7 +59,7 @@ private:
   /// `place` if `direct` holds, or else `staged`.
   View choose(const Expr &direct, const View &staged, Value pad) const;
   void stage(const View &tile, Direction direction, Value pad = {},
- const std::optional<Expr> &columns = {}) const;
+             const std::optional<Expr> &columns = {}) const;
 
   VectorEmitter &e;
   View place;

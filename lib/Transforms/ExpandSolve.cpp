@@ -1,6 +1,8 @@
 // Cholesky factors and triangular solves.
 //
-// A small one is a loop that eliminates a row or a few in each trip, with a map over the whole tile. A large one is split in two, with a matmul between the parts.
+// A small one is a loop that eliminates a row or a few in each trip, with a map
+// over the whole tile. A large one is split in two, with a matmul between the
+// parts.
 
 #include "Expansions.h"
 
@@ -160,11 +162,12 @@ static Value eliminate(Emitter &e, const Axes &axes, Value a, const Expr &first,
       return select(pivot < getShapeOf(a)[axes.rows], 1 / checkPivot(e, x[0]),
                     0);
     });
-    pairs.push_back(mapMany(e, {row, inverse, getPositions(e, row, axes.columns)},
-                            [&](ArrayRef<Expr> x) {
-      Expr open = select(x[2] > pivot, x[0], 0);
-      return Exprs{scale(e, conjugate(e, open), x[1]), open};
-    }));
+    pairs.push_back(
+        mapMany(e, {row, inverse, getPositions(e, row, axes.columns)},
+                [&](ArrayRef<Expr> x) {
+                  Expr open = select(x[2] > pivot, x[0], 0);
+                  return Exprs{scale(e, conjugate(e, open), x[1]), open};
+                }));
   }
   return subtract(a, pairs, [&](Value row) { return axes.turn(e, row); });
 }
@@ -204,12 +207,13 @@ static std::pair<Value, Value> factor(Emitter &e, Value a) {
                            return e.make<math::SqrtOp>(*checkPivot(e, x[0]));
                          });
   Value u = mapTiles(e, {a, roots, *(1 / e(roots)), rows, columns},
-                  [&](ArrayRef<Expr> x) {
-                    Expr root = e(convertElements(e, *x[1], x[0].getType()));
-                    return select(x[3] < x[4], scale(e, x[0], x[2]),
-                                  select(equal(x[3], x[4]), root, 0));
-                  });
-  return {axes.leave(e, u), axes.leave(e, slice(e, roots, axes.rows, n - 1, 1))};
+                     [&](ArrayRef<Expr> x) {
+                       Expr root = e(convertElements(e, *x[1], x[0].getType()));
+                       return select(x[3] < x[4], scale(e, x[0], x[2]),
+                                     select(equal(x[3], x[4]), root, 0));
+                     });
+  return {axes.leave(e, u),
+          axes.leave(e, slice(e, roots, axes.rows, n - 1, 1))};
 }
 
 /// As [batch, rows, columns], in at least f32.
@@ -233,9 +237,10 @@ Values expandCholesky(Emitter &e, CholeskyOp op) {
   auto [u, root] = factor(e, orient(prepare(e, op.getSource(), n, n)));
 
   Axes axes(n > kLargestLoop ? 0 : getShapeOf(u)[0], n);
-  u = mapTiles(e, {axes.enter(e, u), axes.enter(e, root)}, [&](ArrayRef<Expr> x) {
-    return select(equal(x[1], x[1]), x[0], scale(e, x[0], x[1]));
-  });
+  u = mapTiles(e, {axes.enter(e, u), axes.enter(e, root)},
+               [&](ArrayRef<Expr> x) {
+                 return select(equal(x[1], x[1]), x[0], scale(e, x[0], x[1]));
+               });
   return finish(e, orient(axes.leave(e, u)), op.getType());
 }
 

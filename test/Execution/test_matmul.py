@@ -199,9 +199,11 @@ def test_loops_over_transposed_operands(turned):
 
 
 @pytest.mark.parametrize("layout", ["[1, ?]", "[?, 2]", "[-700, 1]"])
-def test_loops_over_strided_arrays(layout):
+@pytest.mark.parametrize("sizes", [(32, 64, 16), (5, 16, 3), (1, 32, 8)])
+def test_loops_over_strided_arrays(sizes, layout):
     layout = f", strided<{layout}, offset: ?>"
-    assert_product(*run_looped((70, 75, 100), (32, 64, 16), layout=layout))
+    problem = (70, 75, sized(601, 100))
+    assert_product(*run_looped(problem, sizes, layout=layout))
 
 
 def test_a_loop_that_starts_before_the_arrays():

@@ -202,6 +202,30 @@ def test_row_maxima_of_any_layout(layout, rows, columns):
     assert_same(y, x[:, :64].max(axis=1))
 
 
+@pytest.mark.parametrize("name", ["f32", "i8", "complex<f32>"])
+@pytest.mark.parametrize("shared", ["", "a", "b", "ab"])
+@pytest.mark.parametrize(("m", "n", "k"), [(8, 8, 4), (5, 7, 3)])
+def test_merged_matmuls(m, n, k, shared, name):
+    """All blocks use the first matrix of the operands in `shared`."""
+    numbers = np.random.default_rng(0)
+    shapes = [(37, m, k), (37, k, n), (37, m, n)]
+    a, b, c = (numbers.integers(-3, 4, shape).astype(TYPES[name]) for shape in shapes)
+    left, right, both = (tile(shape, name) for shape in [(8, 4), (4, 8), (8, 8)])
+    text = f"""!m = memref<?x?x?x{name}>
+    tile.kernel @main(%A: !m, %B: !m, %C: !m) {{
+      %c0 = arith.constant 0 : index
+      %g = tile.block_id 0
+      %a = tile.load %A[{"%c0" if "a" in shared else "%g"}, %c0, %c0] : !m -> {left}
+      %b = tile.load %B[{"%c0" if "b" in shared else "%g"}, %c0, %c0] : !m -> {right}
+      %c = tile.load %C[%g, %c0, %c0] : !m -> {both}
+      %d = tile.matmul %a, %b, %c : {left}, {right} -> {both}
+      tile.store %d, %C[%g, %c0, %c0] : {both}, !m
+      tile.return
+    }}"""
+    actual = run(text, a, b, c, grid=37)[2]
+    assert_same(actual, (a[0] if "a" in shared else a) @ (b[0] if "b" in shared else b) + c)
+
+
 def test_merged_transforms_and_the_size_of_the_grid():
     x = np.random.default_rng(0).standard_normal((3, 101, 12, 2)).view(np.complex128)[..., 0]
     text = """!x = memref<?x?x12xcomplex<f64>>

@@ -6,7 +6,17 @@ from gradients import check_tiles
 from harness import TYPES, assert_close, compute, random, sized, wide
 
 # A batch, and the matrices' extent.
-SIZES = [((), 1), ((), 5), ((), 16), ((3,), 7), ((2, 5), 4), ((16,), 16), ((), 33), ((2,), 50)]
+SIZES = [
+    ((), 1),
+    ((), 5),
+    ((), 16),
+    ((3,), 7),
+    ((2, 5), 4),
+    ((16,), 16),
+    ((), 33),
+    ((2,), 50),
+    ((9,), 2),
+]
 C128 = "complex<f64>"
 
 

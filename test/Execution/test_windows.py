@@ -133,6 +133,27 @@ def test_write(whole, part, name, op):
     assert_same(actual, expected)
 
 
+@pytest.mark.parametrize("name", ["i8", "f32", "f64"])
+@pytest.mark.parametrize("part", [(3, 7), (3, 20), (16, 64)])
+def test_every_overlap_of_a_tile_and_its_array(part, name):
+    whole = (part[0], part[1] - 2)
+    offsets = np.array([(i % 3 - 1, i) for i in range(-part[1], part[1])])
+    x, y = random(whole, name), random((len(offsets), *whole), name, 1)
+    own = tile(part, name)
+    body = f"""%t = tile.load %x[{{at}}] : {memref(x)} -> {own}
+        %u = tile.flip %t axis 0 : {own}
+        tile.store %u, %y[%g{{at}}] : {own}, {memref(y)}"""
+    text = program(offsets, {"x": x, "y": y}, body)
+    *_, actual = run(text, offsets, x, y, grid=len(offsets))
+    for block, offset in enumerate(offsets):
+        loaded = np.zeros(part, x.dtype)
+        for inner, outer in pairs(whole, part, offset):
+            loaded[inner] = x[outer]
+        for inner, outer in pairs(whole, part, offset):
+            y[block, *outer] = loaded[::-1][inner]
+    assert_same(actual, y)
+
+
 @pytest.mark.parametrize("name", TYPES)
 @pytest.mark.parametrize("whole", [(), (33,), (3, 10)])
 def test_extract(whole, name):

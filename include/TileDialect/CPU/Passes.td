@@ -36,7 +36,7 @@ def TileCPUMergeBlocks : Tile_CPUPass<"tile-cpu-merge-blocks"> {
     Makes a second kernel whose tiles hold those of 16 or more blocks, which fill
     vectors where one block's do not. The first kernel runs the blocks that are
     left over. Blocks that each take one row are merged too, in a launch that
-    passes a column-major array. The kernel must have no loop, branch or matmul,
+    passes a column-major array. The kernel must have no loop or branch,
     and use its position only to choose adjoining tiles.
   }];
 }
