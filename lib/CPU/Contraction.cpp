@@ -22,9 +22,9 @@ namespace {
 /// of the first operand part of L1.
 constexpr int64_t kChunkBytes = 256 << 10;
 constexpr int64_t kStripRowBytes = 2048;
-/// So few rows use each panel so briefly that it should stay in L1.
+/// So few rows do not repay packing, and use each panel so briefly that it should stay in L1.
 constexpr int64_t kFewRows = 16;
-constexpr int64_t kBriefChunkBytes = 16 << 10;
+constexpr int64_t kBriefChunkBytes = 32 << 10;
 /// Longer sums are packed again by each block.
 constexpr int64_t kKeptBytes = 4 << 20;
 
@@ -97,7 +97,8 @@ public:
           View a = prepareA(chunk, rows, gathered);
           View b =
               panels.slice(1, select(keeps, first, 0) * realDepth, realDepth);
-          e.when(!isPacked, [&] {
+          Expr isInPlace = placeB(chunk, columns, (rows <= kFewRows) & (!keeps), b);
+          e.when((!isPacked) & (!isInPlace), [&] {
             forEachTrip(makesB, chunk, [&](const Expr &i) {
               Panels::pack(
                   e, form.makeRight(e, lowering.getView(matmul.getB())),
@@ -250,6 +251,30 @@ private:
       lowering.getWindow(load.getArray(), load.getOffsets(), load)
           .readInto(getPart(i), lowering.scalars.lookupOrNull(load.getPad()));
     });
+  }
+
+  /// Makes `panels` a view of the second operand's array, if that is `wanted`
+  /// and possible. Returns whether it did.
+  Expr placeB(const Chunk &chunk, const Expr &columns, const Expr &wanted, View &panels) {
+    auto load = matmul.getB().getDefiningOp<LoadOp>();
+    int64_t panelWidth = panels.shape[2];
+    if (!slides(load, 0) || load.getType().getElementType() != type ||
+        realDepth != depth)
+      return 0;
+    Window window = getWindow(load, chunk.first);
+    const View &place = window.getPlace();
+    // The product reads whole panels. What lies past its columns is dropped,
+    // but must be the array's memory, as it is if a further row follows.
+    Expr whole = (columns + (panelWidth - 1)) / panelWidth * panelWidth;
+    Expr isInside = window.contains({chunk.depth, whole}) |
+                    (window.contains({chunk.depth + 1, columns}) &
+                     (place.strides[0] >= panelWidth));
+    Expr direct = wanted & isInside & equal(place.strides[1], 1);
+    panels = panels.settle(e);
+    panels.base = *select(direct, e(place.base), e(panels.base));
+    panels.strides[0] = select(direct, panelWidth, panels.strides[0]);
+    panels.strides[1] = select(direct, place.strides[0], panels.strides[1]);
+    return direct;
   }
 
   /// The panels, whether they will hold the whole sum, and whether they do so

@@ -262,14 +262,64 @@ static void emitProduct(VectorEmitter &e, const Product &product) {
   emitStrips(split, rows, height);
 }
 
+/// Whether the panels lie side by side, as they do in an array.
+static Expr isUnpacked(const Product &product) {
+  return equal(product.panels.strides[0], product.panels.shape[2]);
+}
+
+namespace {
+/// Prefetches the rows that follow an unpacked second operand, a few before
+/// each block. A processor does not follow rows that are pages apart.
+class RowPrefetcher {
+public:
+  RowPrefetcher(VectorEmitter &e, const Product &product, const Expr &blocks)
+      : e(e), product(product), done(allocateWords(e, 1)) {
+    constexpr int64_t kPage = 4096;
+    Expr isFar =
+        product.panels.strides[1] >= kPage / getByteSize(product.form.real);
+    share = select(isUnpacked(product) & isFar,
+                   product.depth / max(blocks, 1) + 1, 0);
+    storeWords(e, done, e.get(0));
+  }
+
+  void emit() const {
+    Value any = *(share > 0);
+    e.when(e.make<LLVM::ExpectOp>(any, e.get(0, any.getType())),
+           [&] { emitShare(); });
+  }
+
+private:
+  void emitShare() const {
+    Expr first = e(loadWords(e, done, e.getI64Type())[0]);
+    Expr last = min(first + share, product.depth);
+    storeWords(e, done, *last);
+    e.loop(first, last, 1, [&](Expr k) {
+      View row = product.panels[{0, product.depth + k}].settle(e);
+      e.loop(0, product.columns, kCacheLine / getByteSize(row.element),
+             [&](Expr column) {
+               e.prefetch(row[column].getAddress(e), /*forWriting=*/false,
+                          /*intoL1=*/false);
+             });
+    });
+  }
+
+  VectorEmitter &e;
+  const Product &product;
+  Value done;
+  Expr share;
+};
+} // namespace
+
 /// Whole panels, then half a panel, then single vectors under a mask.
 static void emitExactStrip(VectorEmitter &e, const Product &product,
-                           ArrayRef<Expr> rows) {
+                           ArrayRef<Expr> rows,
+                           const RowPrefetcher &prefetcher) {
   Strip strip(e, product, rows);
   int64_t most = product.panels.shape[2];
   int64_t width = getVectorWidth(e, product.form.real, most);
   Expr whole = most > width ? product.columns / most : 0;
   e.loop(0, whole, 1, [&](Expr p) {
+    prefetcher.emit();
     // Each panel fetches a row of the next strip. AVX-512 has too few panels.
     std::optional<Expr> ahead;
     if (e.target.vectorRegisters == 16)
@@ -302,14 +352,36 @@ static void emitExactStrips(VectorEmitter &e, const Product &product) {
   Expr rest = product.rows % kTall;
   Expr split =
       max(product.rows - rest - select(below(rest - 1, 2), kTall, 0), 0);
+  RowPrefetcher prefetcher(e, product,
+                           (product.rows + (kTall - 1)) / kTall *
+                               (product.columns / product.panels.shape[2]));
   e.loop(0, split, kTall,
-         [&](Expr row) { emitExactStrip(e, product, countFrom(row, kTall)); });
+         [&](Expr row) { emitExactStrip(e, product, countFrom(row, kTall), prefetcher); });
   e.loop(split, product.rows, kLow, [&](Expr row) {
     SmallVector<Expr> rows = countFrom(row, kLow);
     for (Expr &next : llvm::drop_begin(rows))
       next = min(next, product.rows - 1);
-    emitExactStrip(e, product, rows);
+    emitExactStrip(e, product, rows, prefetcher);
   });
+}
+
+static void emitExact(VectorEmitter &e, const Product &product) {
+  // One or two rows have enough sums only across several panels.
+  constexpr int64_t kVectors = 8;
+  int64_t span = kVectors * e.getNativeWidth(product.form.real);
+  auto emitRows = [&] {
+    e.loop(0, product.rows, 1, [&](Expr row) {
+      Strip strip(e, product, row);
+      e.loop(0, product.columns, span, [&](Expr first) {
+        strip.emitBlock(first, product.panels[Expr(0)].slice(1, first, span));
+      });
+    });
+  };
+  Expr isThin = product.form.real == product.form.left
+                    ? isUnpacked(product) & (product.rows <= 2) &
+                          equal(product.columns % span, 0)
+                    : 0;
+  e.when(isThin, emitRows, [&] { emitExactStrips(e, product); });
 }
 
 /// Has `emit` make a product in a function that others of its form share.
@@ -366,7 +438,7 @@ void emitExactProduct(VectorEmitter &e, const Product &product) {
   }
   auto call = [&](bool splitsPairs) {
     general.form.splitsPairs = splitsPairs;
-    callProduct(e, "exact product ", general, emitExactStrips);
+    callProduct(e, "exact product ", general, emitExact);
   };
   e.when(isTiny, [&] { call(true); }, [&] { call(false); });
 }
