@@ -75,7 +75,7 @@ def add_gradients(forward: Case) -> Case:
 def widen(scale: int) -> Iterator[Case]:
     for m, n, k in ((13, 17, 19), (100, 100, 100), (1009, 509, 761), (10240, 1024, 1024)):
         yield widened(make_case(m * scale, n, k))
-    for m, n, k in ((8, 2048, 2048), (4096, 10, 1024), (128, 128, 20000)):
+    for m, n, k in ((1, 2048, 2048), (8, 2048, 2048), (4096, 10, 1024), (128, 128, 20000)):
         yield widened(make_case(m * scale, n, k))
     yield add_gradients(widened(make_case(100 * scale, 100, 100)))
     usual = make_case(768 * scale, 768, 768)

@@ -5,6 +5,7 @@ tile_library(TileCPU
   Copy.cpp
   Distribute.cpp
   Elementwise.cpp
+  ExactProduct.cpp
   FFT.cpp
   FuseLoops.cpp
   Indexed.cpp
@@ -26,6 +27,7 @@ tile_library(TileCPU
   Simt.cpp
   SplitBlocks.cpp
   Staging.cpp
+  Strip.cpp
   Target.cpp
   TileLowering.cpp
   VectorEmitter.cpp

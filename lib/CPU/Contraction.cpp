@@ -22,7 +22,8 @@ namespace {
 /// of the first operand part of L1.
 constexpr int64_t kChunkBytes = 256 << 10;
 constexpr int64_t kStripRowBytes = 2048;
-/// So few rows do not repay packing, and use each panel so briefly that it should stay in L1.
+/// So few rows do not repay packing, and use each panel so briefly that it
+/// should stay in L1.
 constexpr int64_t kFewRows = 16;
 constexpr int64_t kBriefChunkBytes = 32 << 10;
 /// Longer sums are packed again by each block.
@@ -97,7 +98,8 @@ public:
           View a = prepareA(chunk, rows, gathered);
           View b =
               panels.slice(1, select(keeps, first, 0) * realDepth, realDepth);
-          Expr isInPlace = placeB(chunk, columns, (rows <= kFewRows) & (!keeps), b);
+          Expr isInPlace =
+              placeB(chunk, columns, (rows <= kFewRows) & (!keeps), b);
           e.when((!isPacked) & (!isInPlace), [&] {
             forEachTrip(makesB, chunk, [&](const Expr &i) {
               Panels::pack(
@@ -255,7 +257,8 @@ private:
 
   /// Makes `panels` a view of the second operand's array, if that is `wanted`
   /// and possible. Returns whether it did.
-  Expr placeB(const Chunk &chunk, const Expr &columns, const Expr &wanted, View &panels) {
+  Expr placeB(const Chunk &chunk, const Expr &columns, const Expr &wanted,
+              View &panels) {
     auto load = matmul.getB().getDefiningOp<LoadOp>();
     int64_t panelWidth = panels.shape[2];
     if (!slides(load, 0) || load.getType().getElementType() != type ||

@@ -37,7 +37,8 @@ struct Product {
 };
 
 /// Touches only what the extents of the product say, whatever shapes its views
-/// have. They all need contiguous rows. One function serves the whole module.
+/// have. They all need contiguous rows. The product must have an addend. One
+/// function serves the whole module.
 void emitExactProduct(VectorEmitter &e, const Product &product);
 
 /// A whole `tile.matmul`, of whose result the first `rows` are wanted. Both

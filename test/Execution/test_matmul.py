@@ -300,6 +300,20 @@ def test_loops_touch_only_the_rows_and_columns_that_exist(rows):
     assert_product(*run_looped((rows, 9 * rows - 2, 600 - 41 * rows), (32, 128, 16)))
 
 
+@pytest.mark.parametrize("name", ["f32", "f64"])
+@pytest.mark.parametrize("rows", [1, 2, 3, 16])
+@pytest.mark.parametrize(("columns", "depth"), [(1100, 133), (256, 64), (200, 1), (128, 0)])
+def test_few_rows_read_the_second_operand_in_place(columns, depth, rows, name):
+    assert_product(*run_looped((rows, columns, depth), (32, 128, 16), (name,) * 3))
+
+
+@pytest.mark.parametrize("rows", [1, 5])
+def test_few_rows_of_a_product_wider_than_its_second_operand(rows):
+    a, b, c = (random(s, "f32", i) for i, s in enumerate([(rows, 99), (99, 70), (rows, 128)]))
+    actual = run(looped((32, 128, 16)), a, b, c, 99, grid=1)[2]
+    assert_product(actual, a, np.pad(b, ((0, 0), (0, 58))), wide(c))
+
+
 @pytest.mark.parametrize("turned", ["", "b"])
 @pytest.mark.parametrize("problem", [(70, 75, 601), (3, 5, 1)])
 def test_loops_of_bf16_with_an_odd_depth(problem, turned):
