@@ -3,7 +3,8 @@
 // The loop is cut into chunks of many trips, whatever depth its tiles have. For
 // each chunk, the ops that make the second operand run first and fill packed
 // panels; then one long product runs over them. The first operand is read from
-// its array when it can be, and otherwise gathered in the same way.
+// its array when it can be, and otherwise gathered in the same way. A block of
+// few rows reads the second from its array too.
 //
 // The product runs only over the rows, columns and depth that the arrays have.
 //
