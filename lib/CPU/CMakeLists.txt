@@ -6,9 +6,11 @@ tile_library(TileCPU
   Distribute.cpp
   Elementwise.cpp
   ExactProduct.cpp
+  FewRows.cpp
   FFT.cpp
   FuseLoops.cpp
   Indexed.cpp
+  JoinBlocks.cpp
   LaneMemory.cpp
   LaneVectors.cpp
   LowerMath.cpp

@@ -8,10 +8,12 @@
 //
 // The product runs only over the rows, columns and depth that the arrays have.
 //
-// The panels stay in the arena. If the next block would make the same ones, as
-// the blocks of one column of a matrix product do, it skips the packing.
+// The panels stay in the arena. If the thread's next block would make the same
+// ones, as the blocks of one column of a matrix product do, it skips the
+// packing.
 
-#include "Matmul.h"
+#include "FewRows.h"
+#include "TileDialect/Analysis/Ownership.h"
 #include "TileLowering.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "llvm/Support/CheckedArithmetic.h"
@@ -23,9 +25,7 @@ namespace {
 /// of the first operand part of L1.
 constexpr int64_t kChunkBytes = 256 << 10;
 constexpr int64_t kStripRowBytes = 2048;
-/// So few rows do not repay packing, and use each panel so briefly that it
-/// should stay in L1.
-constexpr int64_t kFewRows = 16;
+/// Few rows use each panel so briefly that it should stay in L1.
 constexpr int64_t kBriefChunkBytes = 32 << 10;
 /// Longer sums are packed again by each block.
 constexpr int64_t kKeptBytes = 4 << 20;
@@ -90,7 +90,9 @@ public:
         e, form.left, {height, (ceilDiv(chunkTrips * depth, line) + 1) * line});
 
     // A loop of no trips still runs one chunk, which copies the initial value.
-    Emitter::Values state{e.get(0), e.get(1, e.getI1Type())};
+    Expr isDone = emitFewRows(initial, sum, rows, columns);
+    Emitter::Values state{e.get(select(isDone, trips, 0)),
+                          e.get(!isDone, e.getI1Type())};
     e.loopWhile(
         state, [&](ValueRange now) { return (e(now[0]) < trips) | e(now[1]); },
         [&](ValueRange now) {
@@ -187,6 +189,72 @@ private:
   }
   Window getWindow(LoadOp load, const Expr &trip) {
     return getWindow(load, trip, getShapeOf(load));
+  }
+
+  /// Set if all that the loop around this one does to the sum is to move the
+  /// second operand right by a tile. Nothing then lies left of the array if
+  /// `startsInside`, which this updates.
+  std::optional<Sweep> findSweep(LoadOp a, LoadOp b, Expr &startsInside) {
+    auto outer = dyn_cast<scf::ForOp>(loop->getParentOp());
+    if (!outer || outer.getUnsignedCmp() || b != matmul.getB().getDefiningOp())
+      return std::nullopt;
+    auto stays = [&](Value value) {
+      return dependsOnlyOn(value, [&](Value v) {
+        return outer.isDefinedOutsideOfLoop(v) || v == loop.getInductionVar();
+      });
+    };
+    Value column = b.getOffsets().back();
+    std::optional<int64_t> slope = getSlope(outer, column);
+    std::optional<int64_t> stride = getConstantIntValue(outer.getStep());
+    if (!slope || !stride || llvm::checkedMul(*slope, *stride) != width ||
+        !llvm::all_of(llvm::concat<Value>(a->getOperands(),
+                                          b->getOperands().drop_back(),
+                                          loop->getOperands().take_front(3)),
+                      stays))
+      return std::nullopt;
+    Expr now = lowering.getIndex(outer.getInductionVar());
+    Expr first = lowering.getIndex(outer.getLowerBound());
+    startsInside = (first >= 0) & (lowering.getIndex(column) >= now * *slope) &
+                   (now <= INT32_MAX);
+    return Sweep{
+        (now - first) / *stride,
+        e.countTrips(now, lowering.getIndex(outer.getUpperBound()), *stride)};
+  }
+
+  /// Computes the whole sum if it suits `FewRows`. Returns whether it did.
+  Expr emitFewRows(const View &initial, const View &sum, const Expr &rows,
+                   const Expr &columns) {
+    if (!multipliesLoads(matmul))
+      return 0;
+    int64_t axis = 0;
+    auto a = matmul.getA().getDefiningOp<LoadOp>();
+    LoadOp b = findZeroPaddedLoad(matmul.getB(), axis);
+    if (!slides(a, 1) || !slides(b, axis))
+      return 0;
+    Window left = getWindow(a, 0);
+    Window right = getWindow(b, 0);
+    constexpr int64_t kBeyondArrays = int64_t{1} << 40;
+    Expr most = min(trips, kBeyondArrays) * depth;
+    Expr used = left.getReach(1, most);
+    Expr allRows = left.getReach(0, kBeyondArrays);
+    SmallVector<Expr> needed{used, columns};
+    std::swap(needed[0], needed[axis]);
+    Expr isAllowed = 1;
+    std::optional<Sweep> sweep = findSweep(a, b, isAllowed);
+    ArrayRef<Operation *> writes = lowering.schedule.getAllWrites();
+    isAllowed = isAllowed & (left.getSize(0) <= kFewRows) &
+                left.contains({allRows, used}) & right.contains(needed) &
+                equal(right.getReach(axis, most), used) &
+                equal(left.getPlace().strides[1], 1) &
+                !lowering.mayChange(a.getArray(), writes) &
+                !lowering.mayChange(b.getArray(), writes);
+    return FewRows{{form, left.getPlace(),
+                    right.getPlace().transpose({axis, 1 - axis}), initial, sum,
+                    used, rows, columns},
+                   allRows,
+                   right.getReach(1 - axis, kBeyondArrays),
+                   sweep}
+        .emit(e, isAllowed);
   }
 
   /// Where an operand's padding starts in a chunk, along its `axis`, or else
@@ -309,7 +377,7 @@ private:
               0, 0};
 
     // No loop has -1 trips, so the first block finds nothing packed.
-    Value words = allocateWords(e, std::ssize(key), /*fill=*/-1);
+    Value words = e.advance(e.scratch, e.arena.reserveKey(std::ssize(key)));
     SmallVector<Value> last =
         loadWords(e, words, SmallVector<Type>(key.size(), e.getI64Type()));
     Expr isPacked = keeps;

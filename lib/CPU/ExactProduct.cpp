@@ -113,23 +113,10 @@ static void emitExactStrips(VectorEmitter &e, const Product &product) {
 /// multiples of `span`.
 static void emitThinProduct(VectorEmitter &e, const Product &product,
                             int64_t span) {
-  // Passes over long rows are kept short, for the processor's prefetcher.
-  Expr depth = max(product.depth, 1);
-  Expr steps = select(product.columns > 2 * span, 8, depth);
-  e.loop(0, depth, steps, [&](Expr k) {
-    Product part = product;
-    part.a = product.a.slice(1, k, 1);
-    part.depth = min(product.depth - k, steps);
-    View &addend = *part.addend;
-    addend.base = *select(k > 0, e(product.result.base), e(addend.base));
-    addend.strides[0] =
-        select(k > 0, product.result.strides[0], addend.strides[0]);
-    View right = product.panels[Expr(0)].slice(0, k, 1);
-    e.loop(0, product.rows, 1, [&](Expr row) {
-      Strip strip(e, part, row);
-      e.loop(0, product.columns, span, [&](Expr first) {
-        strip.emitBlock(first, right.slice(1, first, span));
-      });
+  e.loop(0, product.rows, 1, [&](Expr row) {
+    Strip strip(e, product, row);
+    e.loop(0, product.columns, span, [&](Expr first) {
+      strip.emitBlock(first, product.panels[Expr(0)].slice(1, first, span));
     });
   });
 }

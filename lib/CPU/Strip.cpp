@@ -51,41 +51,56 @@ void Strip::emitBlock(const Expr &column, const View &panel,
   size_t vectors = sums.size() / rows.size();
   for (size_t last = vectors - 1; last < sums.size(); last += vectors)
     sums[last] = sliceLanes(e, sums[last], 0, (panel.shape[1] - 1) % width + 1);
+  int64_t columns = panel.shape[1];
+  // Only the last vector of a row may be cut short.
+  Value mask;
+  if (end)
+    mask = *e.getMask(form.real, width, *end - column - (columns - width));
   auto forEachSum = [&](const View &matrix, auto use) {
     // A complex addend has half as many columns.
     View part = isa<ComplexType>(matrix.element)
                     ? matrix.slice(1, column >> 1, 1)
                     : matrix.slice(1, column, 1);
-    if (end)
-      part.clip = std::make_shared<View::Clip>(
-          View::Clip{*end - column, e.get(0, form.real)});
     Value *sum = sums.begin();
     for (const Expr &row : rows) {
       View line = part[row].settle(e);
-      for (int64_t first = 0; first < panel.shape[1]; first += width) {
-        int64_t count = std::min(width, panel.shape[1] - first);
-        use(*sum++, line, first, count);
-      }
+      for (int64_t first = 0; first < columns; first += width)
+        use(*sum++, line, first, std::min(width, columns - first),
+            first + width < columns ? Value() : mask);
     }
   };
   // All reads come first, for the sake of a row that comes twice.
   if (product.addend)
     forEachSum(*product.addend, [&](Value &sum, const View &line,
-                                    const Expr &first, int64_t count) {
-      sum = *(e(sum) + e(form.readAddend(e, line, first, count)[0]));
+                                    const Expr &first, int64_t count,
+                                    Value cut) {
+      Lanes old = cut ? e.load(line[first].getAddress(e), form.real, count, cut,
+                               e.getZeros(form.real, count))
+                      : form.readAddend(e, line, first, count);
+      sum = *(e(sum) + e(old[0]));
     });
   // With a branch for each sum, LLVM would compute them one after another.
   View result = product.result;
-  auto writeAll = [&](bool streams) {
+  auto writeAll = [&](bool streams, bool isCut) {
     result.streams = streams ? e.get(1, e.getI1Type()) : Value();
     forEachSum(result, [&](Value sum, const View &line, const Expr &first,
-                           int64_t count) {
-      line.write(e, first, count, e.convert({sum}, line.element));
+                           int64_t count, Value cut) {
+      if (isCut && cut)
+        e.store(line[first].getAddress(e), {sum}, cut);
+      else
+        line.write(e, first, count, e.convert({sum}, line.element));
     });
   };
+  if (end) {
+    // Without AVX-512, a masked store is slow even if its mask is full.
+    e.when(
+        e.target.hasAVX512 ? 0 : *end - column >= columns,
+        [&] { writeAll(false, false); }, [&] { writeAll(false, true); });
+    return;
+  }
   e.when(
-      result.streams ? e(result.streams) : 0, [&] { writeAll(true); },
-      [&] { writeAll(false); });
+      result.streams ? e(result.streams) : 0, [&] { writeAll(true, false); },
+      [&] { writeAll(false, false); });
 }
 
 View Strip::getLeftRow(const Expr &row) const {

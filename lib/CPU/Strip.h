@@ -21,9 +21,10 @@ class Strip {
 public:
   Strip(VectorEmitter &e, const Product &product, ArrayRef<Expr> rows);
 
-  /// The columns that `panel` gives, from `column` on. With `end`, those from
-  /// there on are left alone. With `ahead`, that row of the first operand is
-  /// prefetched, as is this block of the result.
+  /// The columns that `panel` gives, from `column` on. With `end`, which is in
+  /// the last vector or beyond, those from there on are left alone, and all
+  /// views have the type of the real product. With `ahead`, that row of the
+  /// first operand is prefetched, as is this block of the result.
   void emitBlock(const Expr &column, const View &panel,
                  const std::optional<Expr> &end = {},
                  const std::optional<Expr> &ahead = {}) const;

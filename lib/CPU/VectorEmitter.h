@@ -30,11 +30,18 @@ public:
   Handle allocate(int64_t bytes);
   /// A range that nothing else ever uses, so it lasts from block to block.
   int64_t reserve(int64_t bytes);
+  /// The same for words, of which the first is -1 until a block of the launch
+  /// sets it.
+  int64_t reserveKey(int64_t words) {
+    return keys.emplace_back(reserve(words * int64_t{sizeof(int64_t)}));
+  }
+  ArrayRef<int64_t> getKeys() const { return keys; }
   int64_t getSize() const { return size; }
 
 private:
   /// From offset to size.
   std::map<int64_t, int64_t> taken;
+  SmallVector<int64_t> keys;
   int64_t size = 0;
 };
 

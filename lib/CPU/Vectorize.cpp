@@ -62,6 +62,13 @@ static void vectorize(func::FuncOp function, const cpu::Target &target) {
   requireAddress(e, arena,
                  "not enough memory for the " + Twine(bytes) +
                      " bytes that this kernel's tiles take");
+  if (ArrayRef<int64_t> keys = vectors.arena.getKeys(); !keys.empty()) {
+    Value isKept = callExternal(e, "tileRtIsScratchKept", e.getI32Type(), {});
+    e.when(equal(e(isKept), 0), [&] {
+      for (int64_t offset : keys)
+        storeWords(e, e.advance(arena, offset), e.get(-1));
+    });
+  }
   SmallVector<Value> arguments(function.getArguments());
   arguments.push_back(arena);
   func::CallOp::create(e, body, arguments);

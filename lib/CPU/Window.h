@@ -48,6 +48,7 @@ public:
   Expr contains(ArrayRef<Expr> extents) const;
   /// How far the array reaches along an axis of the tile, from 0 to `limit`.
   Expr getReach(int64_t axis, const Expr &limit) const;
+  const Expr &getSize(int64_t axis) const { return sizes[axis]; }
   /// The elements in place, with whatever strides the array has.
   const View &getPlace() const { return place; }
 

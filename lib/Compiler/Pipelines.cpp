@@ -53,6 +53,7 @@ void buildCPULoops(OpPassManager &pm, bool fuses) {
   pm.addPass(createTileLowerHost());
   pm.addPass(createTileCPUPrepareSums());
   pm.addPass(createTileCPUSplitBlocks());
+  pm.addPass(createTileCPUJoinBlocks());
   pm.addPass(createTileCPUMergeBlocks());
   if (fuses)
     pm.addPass(createTileCPUFuseLoops());

@@ -13,6 +13,7 @@
 #include <cstdlib>
 #include <optional>
 #include <thread>
+#include <utility>
 
 // The thread sanitizer cannot see the ordering within oneTBB.
 #ifdef TILE_SANITIZES_THREADS
@@ -62,30 +63,37 @@ int64_t tilert::countThreads(int64_t blocks, int64_t cost) {
                              getThreadLimit());
 }
 
-static void runRange(Call &call, const tilert::RangeBody &body,
+/// The number of the shared launch that this thread is working on, or 0.
+static thread_local uint64_t currentLaunch = 0;
+static thread_local bool isScratchKept = false;
+
+static void runRange(Call &call, uint64_t launch, const tilert::RangeBody &body,
                      const tbb::blocked_range<int64_t> &range) {
   tilert::CallScope scope(call);
+  currentLaunch = launch;
   if (!call.error)
     body(range.begin(), range.end());
+  currentLaunch = 0;
 }
 
 void tilert::shareRanges(int64_t count, int64_t grain, const RangeBody &body) {
   // Threads steal ranges, so the launch never waits for one that has not
-  // started, as it would at an OpenMP barrier. Long ranges let neighbouring
-  // blocks share what they have packed.
+  // started, as it would at an OpenMP barrier.
+  static std::atomic<uint64_t> launches = 0;
+  uint64_t launch = ++launches;
   Call &call = *Call::current();
   int threads = getThreadLimit();
   grain = std::max(grain, count / (int64_t{8} * threads));
   call.isParallel = true;
   showRelease(&call);
   getThreadPool(threads).execute([&] {
-    tbb::parallel_for(
-        tbb::blocked_range<int64_t>(0, count, grain),
-        [call = &call, body = &body](const tbb::blocked_range<int64_t> &range) {
-          showAcquire(call);
-          runRange(*call, *body, range);
-          showRelease(&call->isParallel);
-        });
+    tbb::parallel_for(tbb::blocked_range<int64_t>(0, count, grain),
+                      [call = &call, body = &body,
+                       launch](const tbb::blocked_range<int64_t> &range) {
+                        showAcquire(call);
+                        runRange(*call, launch, *body, range);
+                        showRelease(&call->isParallel);
+                      });
   });
   showAcquire(&call.isParallel);
   call.isParallel = false;
@@ -142,6 +150,9 @@ int64_t tileRtCountHalvings(int64_t blocks, int64_t products, int64_t most) {
 void *tileRtScratch(int64_t bytes) {
   thread_local std::shared_ptr<std::byte> arena;
   thread_local int64_t capacity = 0;
+  thread_local uint64_t lastLaunch = 0;
+  isScratchKept = std::exchange(lastLaunch, currentLaunch) == currentLaunch &&
+                  currentLaunch != 0;
   if (bytes > capacity) {
     arena.reset();
     arena = tilert::allocateBytes(bytes);
@@ -149,6 +160,8 @@ void *tileRtScratch(int64_t bytes) {
   }
   return arena.get();
 }
+
+int32_t tileRtIsScratchKept() { return isScratchKept; }
 
 void tileRtLock() {
   tileRtAwaitTurn();

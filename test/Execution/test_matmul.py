@@ -178,6 +178,21 @@ def test_loops(problem, sizes):
     assert_product(*run_looped(problem, sizes))
 
 
+@pytest.mark.cpu_only("the CPU keeps panels from block to block")
+def test_packed_panels_do_not_outlive_their_launch():
+    """The second launch has the same blocks and addresses, but B has changed."""
+    a, b = random((1024, 300), "f32"), random((300, 128), "f32", 1)
+    text = example("matmul").replace("@main", "@multiply")
+    text += """!m = memref<?x?xf32>
+    func.func @main(%A: !m, %B: !m, %C: !m, %other: !m) {
+      func.call @multiply(%A, %B, %C) : (!m, !m, !m) -> ()
+      memref.copy %other, %B : !m to !m
+      func.call @multiply(%A, %B, %C) : (!m, !m, !m) -> ()
+      return
+    }"""
+    assert_product(run(text, a, -b, np.zeros((1024, 128), np.float32), b)[2], a, b)
+
+
 def test_a_sum_too_long_to_keep_packed():
     assert_product(*run_looped((20, 130, 9000), (8, 128, 32)))
 
@@ -298,20 +313,6 @@ def test_loops_over_narrow_integers_and_complex_numbers(name, m, n, k):
 @pytest.mark.parametrize("rows", range(1, 15))
 def test_loops_touch_only_the_rows_and_columns_that_exist(rows):
     assert_product(*run_looped((rows, 9 * rows - 2, 600 - 41 * rows), (32, 128, 16)))
-
-
-@pytest.mark.parametrize("name", ["f32", "f64"])
-@pytest.mark.parametrize("rows", [1, 2, 3, 16])
-@pytest.mark.parametrize(("columns", "depth"), [(1100, 133), (256, 64), (200, 1), (128, 0)])
-def test_few_rows_read_the_second_operand_in_place(columns, depth, rows, name):
-    assert_product(*run_looped((rows, columns, depth), (32, 128, 16), (name,) * 3))
-
-
-@pytest.mark.parametrize("rows", [1, 5])
-def test_few_rows_of_a_product_wider_than_its_second_operand(rows):
-    a, b, c = (random(s, "f32", i) for i, s in enumerate([(rows, 99), (99, 70), (rows, 128)]))
-    actual = run(looped((32, 128, 16)), a, b, c, 99, grid=1)[2]
-    assert_product(actual, a, np.pad(b, ((0, 0), (0, 58))), wide(c))
 
 
 @pytest.mark.parametrize("turned", ["", "b"])

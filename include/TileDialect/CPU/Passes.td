@@ -30,6 +30,15 @@ def TileCPUSplitBlocks : Tile_CPUPass<"tile-cpu-split-blocks"> {
   }];
 }
 
+def TileCPUJoinBlocks : Tile_CPUPass<"tile-cpu-join-blocks"> {
+  let summary = "Gives each thread one wide block of a product of few rows";
+  let description = [{
+    If the blocks of a kernel share out the columns of a sum of matmuls, a launch
+    whose first operand has 8 rows or fewer runs neighbouring blocks as a loop.
+    The second operand can then be read in the order of its memory.
+  }];
+}
+
 def TileCPUMergeBlocks : Tile_CPUPass<"tile-cpu-merge-blocks"> {
   let summary = "Runs neighbouring blocks with small tiles as one";
   let description = [{

@@ -76,6 +76,8 @@ void tileRtAwaitTurn(void);
 
 /* This thread's arena, aligned to 64 bytes; null when out of memory. */
 void *tileRtScratch(int64_t bytes);
+/* Whether that arena still holds what other blocks of this launch left. */
+int32_t tileRtIsScratchKept(void);
 /* Excludes the other blocks of the launch, for other atomic updates. */
 void tileRtLock(void);
 void tileRtUnlock(void);
