@@ -77,7 +77,9 @@ def widen(scale: int) -> Iterator[Case]:
         yield widened(make_case(m * scale, n, k))
     for m, n, k in ((1, 2048, 2048), (8, 2048, 2048), (4096, 10, 1024), (128, 128, 20000)):
         yield widened(make_case(m * scale, n, k))
-    yield laid_out(make_case(scale, 3072, 768), "B transposed", {1: Layout.TRANSPOSED})
+    yield widened(make_case(2048 * scale, 1, 2048))
+    for m in (1, 32):
+        yield laid_out(make_case(m * scale, 3072, 768), "B transposed", {1: Layout.TRANSPOSED})
     yield add_gradients(widened(make_case(100 * scale, 100, 100)))
     usual = make_case(768 * scale, 768, 768)
     for m, n, k in ((32, 32, 32), (256, 48, 16)):

@@ -30,6 +30,7 @@ tile_library(TileCPU
   SplitBlocks.cpp
   Staging.cpp
   Strip.cpp
+  SumLoop.cpp
   Target.cpp
   TileLowering.cpp
   VectorEmitter.cpp

@@ -13,10 +13,7 @@
 // packing.
 
 #include "FewRows.h"
-#include "TileDialect/Analysis/Ownership.h"
-#include "TileLowering.h"
-#include "mlir/Transforms/RegionUtils.h"
-#include "llvm/Support/CheckedArithmetic.h"
+#include "Matmul.h"
 
 namespace mlir::tile::cpu {
 namespace {
@@ -30,39 +27,12 @@ constexpr int64_t kBriefChunkBytes = 32 << 10;
 /// Longer sums are packed again by each block.
 constexpr int64_t kKeptBytes = 4 << 20;
 
-/// The ops of a loop body that one value needs.
-struct Slice {
-  Slice(scf::ForOp loop, ValueRange roots) {
-    SetVector<Value> needed(roots.begin(), roots.end());
-    for (Operation &op : llvm::reverse(*loop.getBody())) {
-      if (llvm::none_of(op.getResults(),
-                        [&](Value result) { return needed.contains(result); }))
-        continue;
-      ops.push_back(&op);
-      needed.insert_range(op.getOperands());
-      getUsedValuesDefinedAbove(op.getRegions(), needed);
-    }
-    std::ranges::reverse(ops);
-    captured = llvm::filter_to_vector(needed, [&](Value value) {
-      return loop.isDefinedOutsideOfLoop(value);
-    });
-  }
-
-  SmallVector<Operation *> ops;
-  SmallVector<Value> captured;
-};
-
-class Contraction {
+class Contraction : SumLoop {
 public:
   Contraction(TileLowering &lowering, scf::ForOp loop)
-      : lowering(lowering), e(lowering.e), loop(loop),
-        matmul(matchContraction(loop)), form(e.target, matmul, /*isLong=*/true),
-        type(form.real), height(getShapeOf(matmul.getA())[0]),
-        depth(getShapeOf(matmul.getA())[1]), realDepth(form.getDepth(depth)),
-        width(form.getColumns(getShapeOf(matmul.getB())[1])),
-        begin(lowering.getIndex(loop.getLowerBound())),
-        step(lowering.getIndex(loop.getStep())) {
-    trips = e.countTrips(begin, lowering.getIndex(loop.getUpperBound()), step);
+      : SumLoop(lowering, loop), type(form.real),
+        height(getShapeOf(matmul.getA())[0]), realDepth(form.getDepth(depth)),
+        width(form.getColumns(getShapeOf(matmul.getB())[1])) {
     std::optional<APInt> known = loop.getStaticTripCount();
     int64_t most = known ? known->getLimitedValue(INT32_MAX) : INT32_MAX;
 
@@ -83,14 +53,16 @@ public:
                    : View::allocate(e, form.wide, result.shape);
     View initial = getInitialSum();
     Slice makesB(loop, matmul.getB());
-    auto [panels, keeps, isPacked] = findPanels(makesB, rows);
+    Expr isDone = emitFewRows(*this, initial, sum, rows, columns);
+    // A block of few rows is the last of its column.
+    auto [panels, keeps, isPacked] = findPanels(
+        makesB, columns, (!isDone) & (rows >= std::min(height, kFewRows + 1)));
     // The padding keeps its rows from sharing cache sets.
     int64_t line = kCacheLine / getByteSize(form.left);
     View gathered = View::allocate(
         e, form.left, {height, (ceilDiv(chunkTrips * depth, line) + 1) * line});
 
     // A loop of no trips still runs one chunk, which copies the initial value.
-    Expr isDone = emitFewRows(initial, sum, rows, columns);
     Emitter::Values state{e.get(select(isDone, trips, 0)),
                           e.get(!isDone, e.getI1Type())};
     e.loopWhile(
@@ -103,13 +75,8 @@ public:
               panels.slice(1, select(keeps, first, 0) * realDepth, realDepth);
           Expr isInPlace =
               placeB(chunk, columns, (rows <= kFewRows) & (!keeps), b);
-          e.when((!isPacked) & (!isInPlace), [&] {
-            forEachTrip(makesB, chunk, [&](const Expr &i) {
-              Panels::pack(
-                  e, form.makeRight(e, lowering.getView(matmul.getB())),
-                  b.slice(1, i * realDepth, realDepth), matmul.getIsUnsigned());
-            });
-          });
+          e.when((!isPacked) & (!isInPlace),
+                 [&] { packB(makesB, chunk, columns, b); });
           View addend = sum;
           addend.offset = 0;
           addend.base = *select(e(now[1]), e(initial.getAddress(e)),
@@ -149,14 +116,6 @@ private:
     return dense.broadcast(view.shape);
   }
 
-  /// Emits a slice for the trip with the given number.
-  void enter(const Slice &slice, const Expr &trip) {
-    lowering.scalars.map(loop.getInductionVar(),
-                         e.toIndex(begin + trip * step));
-    for (Operation *op : slice.ops)
-      lowering.emit(op);
-  }
-
   void forEachTrip(const Slice &slice, const Chunk &chunk,
                    function_ref<void(const Expr &)> use) {
     e.loop(0, chunk.trips, 1, [&](Expr i) {
@@ -166,95 +125,6 @@ private:
         for (Value result : op->getResults())
           lowering.views.erase(result);
     });
-  }
-
-  /// Whether successive trips load tiles that adjoin on `axis`.
-  bool slides(LoadOp load, int64_t axis) {
-    std::optional<int64_t> stride = step.getConstant();
-    if (!load || load->getParentOp() != loop || !stride ||
-        !loop.isDefinedOutsideOfLoop(load.getArray()))
-      return false;
-    size_t moving = load.getOffsets().size() - 2 + axis;
-    return llvm::all_of(llvm::enumerate(load.getOffsets()), [&](auto offset) {
-      std::optional<int64_t> slope = getSlope(loop, offset.value());
-      return slope && llvm::checkedMul(*slope, *stride) ==
-                          (offset.index() == moving ? depth : 0);
-    });
-  }
-
-  /// Where `load` reads in that trip, as a tile of `shape`.
-  Window getWindow(LoadOp load, const Expr &trip, ArrayRef<int64_t> shape) {
-    enter(Slice(loop, load.getOffsets()), trip);
-    return lowering.getWindow(load.getArray(), load.getOffsets(), shape);
-  }
-  Window getWindow(LoadOp load, const Expr &trip) {
-    return getWindow(load, trip, getShapeOf(load));
-  }
-
-  /// Set if all that the loop around this one does to the sum is to move the
-  /// second operand right by a tile. Nothing then lies left of the array if
-  /// `startsInside`, which this updates.
-  std::optional<Sweep> findSweep(LoadOp a, LoadOp b, Expr &startsInside) {
-    auto outer = dyn_cast<scf::ForOp>(loop->getParentOp());
-    if (!outer || outer.getUnsignedCmp() || b != matmul.getB().getDefiningOp())
-      return std::nullopt;
-    auto stays = [&](Value value) {
-      return dependsOnlyOn(value, [&](Value v) {
-        return outer.isDefinedOutsideOfLoop(v) || v == loop.getInductionVar();
-      });
-    };
-    Value column = b.getOffsets().back();
-    std::optional<int64_t> slope = getSlope(outer, column);
-    std::optional<int64_t> stride = getConstantIntValue(outer.getStep());
-    if (!slope || !stride || llvm::checkedMul(*slope, *stride) != width ||
-        !llvm::all_of(llvm::concat<Value>(a->getOperands(),
-                                          b->getOperands().drop_back(),
-                                          loop->getOperands().take_front(3)),
-                      stays))
-      return std::nullopt;
-    Expr now = lowering.getIndex(outer.getInductionVar());
-    Expr first = lowering.getIndex(outer.getLowerBound());
-    startsInside = (first >= 0) & (lowering.getIndex(column) >= now * *slope) &
-                   (now <= INT32_MAX);
-    return Sweep{
-        (now - first) / *stride,
-        e.countTrips(now, lowering.getIndex(outer.getUpperBound()), *stride)};
-  }
-
-  /// Computes the whole sum if it suits `FewRows`. Returns whether it did.
-  Expr emitFewRows(const View &initial, const View &sum, const Expr &rows,
-                   const Expr &columns) {
-    if (!multipliesLoads(matmul))
-      return 0;
-    int64_t axis = 0;
-    auto a = matmul.getA().getDefiningOp<LoadOp>();
-    LoadOp b = findZeroPaddedLoad(matmul.getB(), axis);
-    if (!slides(a, 1) || !slides(b, axis))
-      return 0;
-    Window left = getWindow(a, 0);
-    Window right = getWindow(b, 0);
-    constexpr int64_t kBeyondArrays = int64_t{1} << 40;
-    Expr most = min(trips, kBeyondArrays) * depth;
-    Expr used = left.getReach(1, most);
-    Expr allRows = left.getReach(0, kBeyondArrays);
-    SmallVector<Expr> needed{used, columns};
-    std::swap(needed[0], needed[axis]);
-    Expr isAllowed = 1;
-    std::optional<Sweep> sweep = findSweep(a, b, isAllowed);
-    ArrayRef<Operation *> writes = lowering.schedule.getAllWrites();
-    isAllowed = isAllowed & (left.getSize(0) <= kFewRows) &
-                left.contains({allRows, used}) & right.contains(needed) &
-                equal(right.getReach(axis, most), used) &
-                equal(left.getPlace().strides[1], 1) &
-                !lowering.mayChange(a.getArray(), writes) &
-                !lowering.mayChange(b.getArray(), writes);
-    return FewRows{{form, left.getPlace(),
-                    right.getPlace().transpose({axis, 1 - axis}), initial, sum,
-                    used, rows, columns},
-                   allRows,
-                   right.getReach(1 - axis, kBeyondArrays),
-                   sweep}
-        .emit(e, isAllowed);
   }
 
   /// Where an operand's padding starts in a chunk, along its `axis`, or else
@@ -336,11 +206,12 @@ private:
     Window window = getWindow(load, chunk.first);
     const View &place = window.getPlace();
     // The product reads whole panels. What lies past its columns is dropped,
-    // but must be the array's memory, as it is if a further row follows.
+    // but must be the array's memory, as it is if enough rows follow.
     Expr whole = (columns + (panelWidth - 1)) / panelWidth * panelWidth;
+    Expr further = select(place.strides[0] >= panelWidth, 1, panelWidth);
     Expr isInside = window.contains({chunk.depth, whole}) |
-                    (window.contains({chunk.depth + 1, columns}) &
-                     (place.strides[0] >= panelWidth));
+                    (window.contains({chunk.depth + further, columns}) &
+                     (place.strides[0] > 0));
     Expr direct = wanted & isInside & equal(place.strides[1], 1);
     panels = panels.settle(e);
     panels.base = *select(direct, e(place.base), e(panels.base));
@@ -349,13 +220,47 @@ private:
     return direct;
   }
 
+  void packB(const Slice &makesB, const Chunk &chunk, const Expr &columns,
+             const View &panels) {
+    auto getPart = [&](const Expr &i) {
+      return panels.slice(1, i * realDepth, realDepth);
+    };
+    auto packTiles = [&] {
+      forEachTrip(makesB, chunk, [&](const Expr &i) {
+        Panels::pack(e, form.makeRight(e, lowering.getView(matmul.getB())),
+                     getPart(i), matmul.getIsUnsigned());
+      });
+    };
+    int64_t axis = 0;
+    LoadOp load = findZeroPaddedLoad(matmul.getB(), axis);
+    int64_t panelWidth = panels.shape[2];
+    if (!slides(load, axis) || load.getType().getElementType() != type ||
+        realDepth != depth || panelWidth == 1)
+      return packTiles();
+
+    // A tile that is ragged or has gaps would be copied twice, padding and all.
+    // A panel at a time also reads contiguous columns in long runs.
+    Window whole = getWindow(load, chunk.first).transpose({axis, 1 - axis});
+    auto packPanels = [&] {
+      e.loop(0, columns, panelWidth, [&](Expr column) {
+        Window strip = whole.slice(1, column, panelWidth);
+        e.loop(0, chunk.trips, 1, [&](Expr i) {
+          strip.slice(0, i * depth, depth)
+              .readInto(getPart(i)[column / panelWidth], {}, panelWidth);
+        });
+      });
+    };
+    e.when(equal(whole.getPlace().strides[1], 1) & whole.contains({1, width}),
+           packTiles, packPanels);
+  }
+
   /// The panels, whether they will hold the whole sum, and whether they do so
-  /// already.
-  std::tuple<View, Expr, Expr> findPanels(const Slice &makesB,
-                                          const Expr &rows) {
+  /// already. A block fills them for others only if it `mayLead`.
+  std::tuple<View, Expr, Expr>
+  findPanels(const Slice &makesB, const Expr &columns, const Expr &mayLead) {
     // The panels depend on these integers and on memory that must not change.
     SmallVector<Expr> key{trips};
-    llvm::copy_if(std::array{begin, step}, std::back_inserter(key),
+    llvm::copy_if(std::array{begin, step, columns}, std::back_inserter(key),
                   [](const Expr &x) { return !x.getConstant(); });
     Expr keeps = trips <= keptTrips;
     for (Value value : makesB.captured) {
@@ -383,8 +288,7 @@ private:
     Expr isPacked = keeps;
     for (auto [now, before] : llvm::zip(key, last))
       isPacked = isPacked & equal(now, e(before));
-    // A block of few rows is the last of its column.
-    keeps = isPacked | (keeps & (rows >= std::min(height, kFewRows + 1)));
+    keeps = isPacked | (keeps & mayLead);
     key[0] = select(keeps, trips, -1);
     storeWords(e, words, llvm::map_to_vector(key, [&](const Expr &x) {
                  return e.get(x);
@@ -398,20 +302,11 @@ private:
             isPacked};
   }
 
-  TileLowering &lowering;
-  VectorEmitter &e;
-  scf::ForOp loop;
-  MatmulOp matmul;
-  ProductForm form;
   Type type;
-  /// Of one trip's matmul. The last two are those of the real product.
+  /// Of the real product of one trip.
   int64_t height;
-  int64_t depth;
   int64_t realDepth;
   int64_t width;
-  Expr begin;
-  Expr step;
-  Expr trips;
   int64_t chunkTrips = 1;
   int64_t briefTrips = 1;
   int64_t keptTrips = 1;

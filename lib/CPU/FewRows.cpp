@@ -1,8 +1,9 @@
 #include "FewRows.h"
 
-#include "Schedule.h"
 #include "Shared.h"
 #include "Strip.h"
+#include "TileDialect/Analysis/Ownership.h"
+#include "llvm/Support/CheckedArithmetic.h"
 
 namespace mlir::tile::cpu {
 
@@ -13,13 +14,17 @@ constexpr int64_t kFarBytes = 2 << 10;
 constexpr int64_t kStreams = 8;
 
 bool multipliesLoads(MatmulOp matmul) {
-  int64_t axis = 0;
   Type type = matmul.getAccumulationType();
-  auto a = matmul.getA().getDefiningOp<LoadOp>();
-  LoadOp b = findZeroPaddedLoad(matmul.getB(), axis);
-  return type.isFloat() && a && !a.getPad() && b &&
-         a.getType().getElementType() == type &&
-         b.getType().getElementType() == type;
+  return type.isFloat() &&
+         llvm::all_of(matmul->getOperands().take_front(2), [&](Value operand) {
+           int64_t axis = 0;
+           return findZeroPaddedLoad(operand, axis) &&
+                  getElementTypeOrSelf(operand) == type;
+         });
+}
+
+static int64_t getPanelWidth(const VectorEmitter &e, const ProductForm &form) {
+  return e.getNativeWidth(form.real) * getMostVectors(e);
 }
 
 /// Calls `use` with each vector of the wanted rows and columns, which it gives
@@ -47,17 +52,18 @@ static void clear(VectorEmitter &e, const Product &product) {
 }
 
 /// `result = a * panels`, a few rows of the second at a time.
+template <int64_t Rows>
 static void multiplyByRows(VectorEmitter &e, const Product &product) {
   clear(e, product);
   Product pass = product;
   pass.addend = pass.result;
-  int64_t panelWidth = Panels::getShape(e, product.form.real, 1, INT32_MAX)[2];
-  e.loop(0, product.depth, kStreams, [&](Expr k) {
+  int64_t panelWidth = getPanelWidth(e, product.form);
+  e.loop(0, product.depth, Rows, [&](Expr k) {
     pass.a = product.a.slice(1, k, 1);
     pass.panels = product.panels.slice(0, k, 1);
     pass.panels.shape = {1, 1, panelWidth};
     pass.panels.strides = {panelWidth, product.panels.strides[0], 1};
-    pass.depth = min(product.depth - k, kStreams);
+    pass.depth = min(product.depth - k, Rows);
     emitExactProduct(e, pass);
   });
 }
@@ -106,13 +112,24 @@ static void multiplyByColumns(VectorEmitter &e, const Product &product) {
 }
 
 /// `result = a + addend`.
-static void add(VectorEmitter &e, const Product &product) {
+static void addPlain(VectorEmitter &e, const Product &product) {
   forEachVector(e, product, [&](int64_t width, auto locate) {
     auto read = [&](const View &matrix) {
       return e(locate(matrix).read(e, 0, width)[0]);
     };
     locate(product.result)
         .write(e, 0, width, {*(read(product.a) + read(*product.addend))});
+  });
+}
+
+/// The same for an `a` that is transposed.
+static void addTurned(VectorEmitter &e, const Product &product) {
+  e.loop(0, product.columns, 1, [&](Expr column) {
+    e.loop(0, product.rows, 1, [&](Expr row) {
+      Expr sum = e(product.a[{column, row}].readScalar(e)[0]) +
+                 e((*product.addend)[{row, column}].readScalar(e)[0]);
+      e.store(product.result[{row, column}].getAddress(e), {*sum});
+    });
   });
 }
 
@@ -132,23 +149,64 @@ static void callGeneral(VectorEmitter &e, StringRef purpose, Product product,
   callProduct(e, purpose, product, emit);
 }
 
-Expr FewRows::emit(VectorEmitter &e, const Expr &isAllowed) const {
-  Type type = product.form.real;
-  const View &b = product.panels;
-  int64_t bytes = getByteSize(type);
-  int64_t width = b.shape[1];
-  int64_t height = std::min(product.a.shape[0], kFewRows);
-  int64_t tiles = sweep ? std::max<int64_t>(kBandBytes / bytes / width, 1) : 1;
-  bool fillsPanels = width % Panels::getShape(e, type, 1, INT32_MAX)[2] == 0;
+namespace {
+/// Where a tile lies among those that a loop takes from left to right.
+struct Sweep {
+  /// How many came before it, and how many are left with it.
+  Expr before = 0;
+  Expr left = 1;
+};
 
+/// The whole of such a sum, `a * b + addend`, with the operands in their
+/// arrays.
+struct FewRows {
+  struct Operand {
+    /// Its first tile, with the depth on the last axis.
+    View place;
+    /// Along the other axis: the size of the array, and how much of that lies
+    /// from the tile on.
+    Expr size;
+    Expr reach;
+  };
+
+  ProductForm form;
+  Operand a;
+  Operand b;
+  View addend;
+  View result;
+  Expr depth;
+  /// How much of the result is wanted.
+  Expr rows;
+  Expr columns;
+  std::optional<Sweep> sweep;
+};
+} // namespace
+
+/// With `isTurned`, the operands and extents of `sum` have changed places, but
+/// its addend and result are as they were.
+static Expr emitSum(VectorEmitter &e, const FewRows &sum, const Expr &isAllowed,
+                    bool isTurned) {
+  const auto &[form, a, b, addend, result, depth, rows, columns, sweep] = sum;
+  int64_t bytes = getByteSize(form.real);
+  int64_t width = b.place.shape[0];
+  int64_t height = std::min(a.place.shape[0], isTurned ? kBandRows : kFewRows);
+  int64_t tiles = sweep ? std::max<int64_t>(kBandBytes / bytes / width, 1) : 1;
+  const Expr &across = b.place.strides[0];
+  const Expr &down = b.place.strides[1];
+
+  // Other rows of a second operand are read in place, tile by tile, as fast.
+  Expr isFar =
+      tiles * width * bytes < kFarBytes ? 0 : down >= kFarBytes / bytes;
   Expr byRows = 0;
-  if (fillsPanels && tiles * width * bytes >= kFarBytes)
-    byRows = equal(b.strides[1], 1) & (b.strides[0] >= kFarBytes / bytes) &
-             (allColumns >= width) & (allRows <= kBandRows);
+  if (width % getPanelWidth(e, form) == 0)
+    byRows = equal(across, 1) & (isTurned ? !equal(down, 1) : isFar) &
+             (b.reach >= width) & (a.size <= kBandRows);
   // Each row adds up the lanes of its sums, which only long sums repay.
-  Expr byColumns = equal(b.strides[0], 1) & (!equal(b.strides[1], 1)) &
-                   (product.depth * bytes >= allRows * kCacheLine);
-  Expr isUsed = isAllowed & (allRows <= height) & (byRows | byColumns);
+  Expr byColumns = equal(down, 1) & (!equal(across, 1)) &
+                   (depth * bytes >= a.size * kCacheLine) &
+                   (b.reach >= columns);
+  Expr isUsed = isAllowed & (a.size <= height) & equal(a.place.strides[1], 1) &
+                (byRows | byColumns);
   if (isUsed.is(0))
     return 0;
 
@@ -157,28 +215,106 @@ Expr FewRows::emit(VectorEmitter &e, const Expr &isAllowed) const {
   int64_t stride = (ceilDiv(tiles * width, line) + 1) * line;
   View band =
       View::of(e.advance(e.scratch, e.arena.reserve(height * stride * bytes)),
-               type, {height, stride});
-  Expr position = select(byRows, sweep.value_or(Sweep()).before % tiles, 0);
-  Product whole{product.form, product.a,     b,       std::nullopt,
-                band,         product.depth, allRows, product.columns};
-  e.when(isUsed & byColumns, [&] {
-    Product turned = whole;
-    turned.panels = b.transpose({1, 0});
-    callGeneral(e, "by columns ", turned, multiplyByColumns);
-  });
+               form.real, {height, stride});
+  auto multiply = [&](StringRef purpose, const View &right, const Expr &extent,
+                      auto emit) {
+    callGeneral(
+        e, purpose,
+        {form, a.place, right, std::nullopt, band, depth, a.reach, extent},
+        emit);
+  };
+  e.when(isUsed & byColumns,
+         [&] { multiply("by columns ", b.place, columns, multiplyByColumns); });
+  auto [before, left] = sweep.value_or(Sweep());
+  Expr position = select(byRows, before % tiles, 0);
   e.when(isUsed & byRows & equal(position, 0), [&] {
-    whole.columns = width * min(min(sweep.value_or(Sweep()).left, tiles),
-                                allColumns / width);
-    callGeneral(e, "by rows ", whole, multiplyByRows);
+    View right = b.place.transpose({1, 0});
+    if (isTurned)
+      return multiply("by short rows ", right, width, multiplyByRows<64>);
+    multiply("by rows ", right, width * min(min(left, tiles), b.reach / width),
+             multiplyByRows<kStreams>);
   });
+
   // The next trips need the band even if this one cannot use it.
-  isUsed = isUsed & (product.rows <= allRows);
+  isUsed = isUsed & (rows <= a.reach);
   e.when(isUsed, [&] {
-    Product rest = product;
-    rest.a = band.slice(1, position * width, width);
-    callGeneral(e, "add ", rest, add);
+    View part = band.slice(1, position * width, width);
+    Product last{form, part, part, addend, result, 0, rows, columns};
+    if (isTurned)
+      std::swap(last.rows, last.columns);
+    callGeneral(e, isTurned ? "add turned " : "add ", last,
+                isTurned ? addTurned : addPlain);
   });
   return isUsed;
+}
+
+/// Set if all that the loop around this one does to the sum is to move the
+/// second operand right by a tile. Nothing then lies left of the array if
+/// `startsInside`, which this updates.
+static std::optional<Sweep> findSweep(SumLoop &sum, LoadOp a, LoadOp b,
+                                      Expr &startsInside) {
+  scf::ForOp loop = sum.loop;
+  TileLowering &lowering = sum.lowering;
+  auto outer = dyn_cast<scf::ForOp>(loop->getParentOp());
+  if (!outer || outer.getUnsignedCmp() ||
+      b != sum.matmul.getB().getDefiningOp())
+    return std::nullopt;
+  auto stays = [&](Value value) {
+    return dependsOnlyOn(value, [&](Value v) {
+      return outer.isDefinedOutsideOfLoop(v) || v == loop.getInductionVar();
+    });
+  };
+  Value column = b.getOffsets().back();
+  std::optional<int64_t> slope = getSlope(outer, column);
+  std::optional<int64_t> stride = getConstantIntValue(outer.getStep());
+  if (!slope || !stride ||
+      llvm::checkedMul(*slope, *stride) != getShapeOf(b)[1] ||
+      !llvm::all_of(llvm::concat<Value>(a->getOperands(),
+                                        b->getOperands().drop_back(),
+                                        loop->getOperands().take_front(3)),
+                    stays))
+    return std::nullopt;
+  Expr now = lowering.getIndex(outer.getInductionVar());
+  Expr first = lowering.getIndex(outer.getLowerBound());
+  startsInside = (first >= 0) & (lowering.getIndex(column) >= now * *slope) &
+                 (now <= INT32_MAX);
+  return Sweep{
+      (now - first) / *stride,
+      sum.e.countTrips(now, lowering.getIndex(outer.getUpperBound()), *stride)};
+}
+
+Expr emitFewRows(SumLoop &sum, const View &addend, const View &result,
+                 const Expr &rows, const Expr &columns) {
+  int64_t aAxis = 1;
+  int64_t bAxis = 0;
+  LoadOp a = findZeroPaddedLoad(sum.matmul.getA(), aAxis);
+  LoadOp b = findZeroPaddedLoad(sum.matmul.getB(), bAxis);
+  if (!multipliesLoads(sum.matmul) || !sum.slides(a, aAxis) ||
+      !sum.slides(b, bAxis))
+    return 0;
+  constexpr int64_t kBeyondArrays = int64_t{1} << 40;
+  Expr isAllowed = 1;
+  SmallVector<Expr> depths;
+  auto locate = [&](LoadOp load, int64_t axis) {
+    Window window = sum.getWindow(load, 0).transpose({1 - axis, axis});
+    isAllowed = isAllowed & window.contains({1, 1}) &
+                !sum.lowering.mayChange(load.getArray(),
+                                        sum.lowering.schedule.getAllWrites());
+    depths.push_back(
+        window.getReach(1, min(sum.trips, kBeyondArrays) * sum.depth));
+    return FewRows::Operand{window.getPlace(), window.getSize(0),
+                            window.getReach(0, kBeyondArrays)};
+  };
+  Expr startsInside = 1;
+  FewRows few{sum.form, locate(a, aAxis), locate(b, bAxis),
+              addend,   result,           depths[0],
+              rows,     columns,          findSweep(sum, a, b, startsInside)};
+  isAllowed = isAllowed & startsInside & equal(depths[0], depths[1]);
+  Expr isDone = emitSum(sum.e, few, isAllowed, /*isTurned=*/false);
+  std::swap(few.a, few.b);
+  std::swap(few.rows, few.columns);
+  few.sweep.reset();
+  return isDone | emitSum(sum.e, few, isAllowed & !isDone, /*isTurned=*/true);
 }
 
 } // namespace mlir::tile::cpu

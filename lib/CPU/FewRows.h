@@ -1,5 +1,6 @@
 // A sum of matmuls whose first operand has few rows. Its time goes in reading
 // the second, so that is read once, in place, and in the order of its memory.
+// A sum of few columns is the transpose of such a one.
 //
 //   By rows      A tile's stripe would take a little from each of many pages.
 //                So if a loop moves the tile to the right, one trip computes a
@@ -11,8 +12,7 @@
 #ifndef TILE_LIB_CPU_FEWROWS_H
 #define TILE_LIB_CPU_FEWROWS_H
 
-#include "Matmul.h"
-#include "Window.h"
+#include "SumLoop.h"
 
 namespace mlir::tile::cpu {
 
@@ -21,30 +21,14 @@ constexpr int64_t kFewRows = 16;
 /// More rows than this do not repay a band.
 constexpr int64_t kBandRows = 8;
 
-/// Whether the operands of `matmul` are loads, with the float type of its sum.
-/// The second may be transposed.
+/// Whether the operands of `matmul` are loads or their transposes, with the
+/// float type of its sum.
 bool multipliesLoads(MatmulOp matmul);
 
-/// Where a tile lies among those that a loop takes from left to right.
-struct Sweep {
-  /// How many came before it, and how many are left with it.
-  Expr before = 0;
-  Expr left = 1;
-};
-
-/// The whole of such a sum, `a * b + addend`. The views are of the arrays.
-struct FewRows {
-  /// Computes it if that pays and if `isAllowed`. Returns whether it did.
-  Expr emit(VectorEmitter &e, const Expr &isAllowed) const;
-
-  /// Its `panels` are the second operand as a matrix, of the tile's width.
-  Product product;
-  /// The rows of the first operand's array, and the columns of the second's
-  /// from the tile on.
-  Expr allRows;
-  Expr allColumns;
-  std::optional<Sweep> sweep;
-};
+/// Computes the first `rows` and `columns` of `result` if the loop is of this
+/// kind. Returns whether it did.
+Expr emitFewRows(SumLoop &sum, const View &addend, const View &result,
+                 const Expr &rows, const Expr &columns);
 
 } // namespace mlir::tile::cpu
 

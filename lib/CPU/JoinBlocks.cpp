@@ -40,7 +40,7 @@ std::optional<SharedColumns> SharedColumns::find(KernelOp kernel) {
       continue;
     auto left = matmul.getA().getDefiningOp<LoadOp>();
     auto right = matmul.getB().getDefiningOp<LoadOp>();
-    if (!right)
+    if (!left || !right)
       continue;
     auto a = dyn_cast<BlockArgument>(left.getArray());
     auto b = dyn_cast<BlockArgument>(right.getArray());

@@ -31,6 +31,23 @@ void Window::locate(View whole, ArrayRef<Expr> allSizes,
   place.storage = whole.storage;
 }
 
+Window Window::transpose(ArrayRef<int64_t> permutation) const {
+  Window turned = *this;
+  turned.place = place.transpose(permutation);
+  for (auto [axis, source] : llvm::enumerate(permutation)) {
+    turned.sizes[axis] = sizes[source];
+    turned.offsets[axis] = offsets[source];
+  }
+  return turned;
+}
+
+Window Window::slice(int64_t axis, const Expr &first, int64_t extent) const {
+  Window part = *this;
+  part.place = place.slice(axis, first, extent).settle(e);
+  part.offsets[axis] = offsets[axis] + first;
+  return part;
+}
+
 Expr Window::contains(ArrayRef<Expr> extents) const {
   // One unsigned comparison covers both sides, and nothing here can overflow.
   Expr inside = leadingInside;

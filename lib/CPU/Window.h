@@ -20,6 +20,10 @@ public:
   Window(VectorEmitter &e, const View &tile, ArrayRef<Expr> offsets,
          ArrayRef<int64_t> shape);
 
+  /// As the ops of a view do, but a slice may reach past the tile.
+  Window transpose(ArrayRef<int64_t> permutation) const;
+  Window slice(int64_t axis, const Expr &first, int64_t extent) const;
+
   /// Lets `read` and `write` give the views that suit a map or a reduction:
   /// clipped ones, or dense ones if the rows are much narrower than a vector.
   void prepareForRowLoops();

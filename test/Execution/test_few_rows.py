@@ -1,4 +1,4 @@
-"""Sums of matmuls whose first operand has few rows, which the CPU computes in its own ways."""
+"""Sums of matmuls of few rows or few columns, which the CPU computes in its own ways."""
 
 import numpy as np
 import pytest
@@ -29,10 +29,19 @@ def test_the_second_operand_by_columns(columns, depth, rows, name):
     assert_product(*run_looped((rows, columns, depth), (32, 60, 16), (name,) * 3, turned="b"))
 
 
+@pytest.mark.parametrize("turned", ["", "a", "b", "ab"])
+@pytest.mark.parametrize(
+    "problem", [(300, 1, 203), (300, 3, 3), (129, 8, 700), (1, 1, 5000), (3, 3, 999), (4, 640, 80)]
+)
+def test_either_operand_may_be_the_thin_one(problem, turned):
+    assert_product(*run_looped(problem, (64, 32, 16), turned=turned))
+
+
 @pytest.mark.parametrize("layout", ["[1, ?]", "[?, 2]", "[-700, 1]"])
 def test_strided_arrays(layout):
     layout = f", strided<{layout}, offset: ?>"
     assert_product(*run_looped((1, 640, 300), (4, 64, 16), layout=layout))
+    assert_product(*run_looped((100, 1, 300), (32, 4, 16), layout=layout))
 
 
 @pytest.mark.parametrize("rows", [1, 5])
