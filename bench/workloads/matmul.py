@@ -72,12 +72,18 @@ def add_gradients(forward: Case) -> Case:
     return with_gradients(forward, 0.9, product, product, warp, flops=3 * (forward.flops or 0))
 
 
+def in_half(case: Case, element: str) -> Case:
+    program = example("matmul", {"f32": element})
+    return in_type(replace(case, name=case.name.replace(" f32", "")), element, program)
+
+
 def widen(scale: int) -> Iterator[Case]:
     for m, n, k in ((13, 17, 19), (100, 100, 100), (1009, 509, 761), (10240, 1024, 1024)):
         yield widened(make_case(m * scale, n, k))
     for m, n, k in ((1, 2048, 2048), (8, 2048, 2048), (4096, 10, 1024), (128, 128, 20000)):
         yield widened(make_case(m * scale, n, k))
-    yield widened(make_case(2048 * scale, 1, 2048))
+    yield widened(by_vector := make_case(2048 * scale, 1, 2048))
+    yield in_half(by_vector, "f16")
     for m in (1, 32):
         yield laid_out(make_case(m * scale, 3072, 768), "B transposed", {1: Layout.TRANSPOSED})
     yield add_gradients(widened(make_case(100 * scale, 100, 100)))
@@ -89,10 +95,7 @@ def widen(scale: int) -> Iterator[Case]:
     yield add_gradients(turned)
     yield laid_out(usual, "strided", dict.fromkeys((0, 1), Layout.STRIDED))
     for element in ("f16", "bf16"):
-        program = example("matmul", {"f32": element})
-        yield (
-            half := in_type(replace(usual, name=usual.name.replace(" f32", "")), element, program)
-        )
+        yield (half := in_half(usual, element))
         yield add_gradients(half)
 
 

@@ -13,14 +13,10 @@ constexpr int64_t kFarBytes = 2 << 10;
 /// The rows or columns read in one pass. A processor follows only so many.
 constexpr int64_t kStreams = 8;
 
-bool multipliesLoads(MatmulOp matmul) {
+bool hasOneFloatType(MatmulOp matmul) {
   Type type = matmul.getAccumulationType();
-  return type.isFloat() &&
-         llvm::all_of(matmul->getOperands().take_front(2), [&](Value operand) {
-           int64_t axis = 0;
-           return findZeroPaddedLoad(operand, axis) &&
-                  getElementTypeOrSelf(operand) == type;
-         });
+  return type.isFloat() && getElementTypeOrSelf(matmul.getA()) == type &&
+         getElementTypeOrSelf(matmul.getB()) == type;
 }
 
 static int64_t getPanelWidth(const VectorEmitter &e, const ProductForm &form) {
@@ -69,36 +65,46 @@ static void multiplyByRows(VectorEmitter &e, const Product &product) {
 }
 
 /// The same for `panels` that are transposed, a few of their rows at a time.
-/// Those stay in L1 for all rows of the first.
+/// Those stay in L1 for all rows of the first. They fill at least one vector.
 static void multiplyByColumns(VectorEmitter &e, const Product &product) {
   constexpr int64_t kRunBytes = 2 << 10;
   clear(e, product);
   const ProductForm &form = product.form;
   int64_t width = e.getNativeWidth(form.real);
-  int64_t run = kRunBytes / getByteSize(form.real);
-  Lanes zero = e.getZeros(form.real, width);
+  Expr run = select(product.rows > 1, kRunBytes, 8 * kRunBytes) /
+             getByteSize(form.real);
+  Value zero = e.getZeros(form.real, width)[0];
   auto addRun = [&](const Expr &row, const Expr &column, const Expr &begin) {
     SmallVector<View> lines;
     for (const Expr &j : countFrom(column, kStreams))
       lines.push_back(product.panels[min(j, product.columns - 1)].settle(e));
     View left = product.a[row].settle(e);
-    auto step = [&](const Expr &k, ValueRange sums, Value mask) {
+    auto step = [&](const Expr &k, ValueRange sums, const Expr &isNew) {
       auto read = [&](const View &line) {
-        return e.load(line[k].getAddress(e), form.real, width, mask,
-                      mask ? zero : Lanes())[0];
+        return select(isNew, e(e.convert(line.read(e, k, width), form.real)[0]),
+                      e(zero));
       };
-      Value a = read(left);
-      return llvm::map_to_vector(llvm::zip(lines, sums), [&](auto pair) {
-        auto [line, sum] = pair;
-        return form.multiplyAdd(e, a, read(line), sum);
-      });
+      Value a = *read(left);
+      return llvm::map_to_vector(
+          llvm::zip(lines, sums), [&](auto pair) -> Value {
+            auto [line, sum] = pair;
+            return LLVM::FMulAddOp::create(e, a, *read(line), sum);
+          });
     };
     Expr end = min(begin + run, product.depth);
     Expr whole = end & -width;
-    Emitter::Values sums = e.loop(
-        begin, whole, width, Emitter::Values(kStreams, zero[0]),
-        [&](Expr k, ValueRange carried) { return step(k, carried, {}); });
-    sums = step(whole, sums, *e.getMask(form.real, width, end - whole));
+    Emitter::Values sums =
+        e.loop(begin, whole, width, Emitter::Values(kStreams, zero),
+               [&](Expr k, ValueRange carried) { return step(k, carried, 1); });
+    // The last vector overlaps the one before, since few types have masked
+    // loads.
+    sums = e.choose(
+        whole < end,
+        [&] {
+          return step(end - width, sums,
+                      !e.getMask(form.real, width, whole + width - end));
+        },
+        [&] { return sums; });
     for (Value &sum : sums)
       sum = sumLanes(e, sum);
     e.addTo(product.result[{row, column}].getAddress(e), form.real,
@@ -198,15 +204,16 @@ static Expr emitSum(VectorEmitter &e, const FewRows &sum, const Expr &isAllowed,
   Expr isFar =
       tiles * width * bytes < kFarBytes ? 0 : down >= kFarBytes / bytes;
   Expr byRows = 0;
-  if (width % getPanelWidth(e, form) == 0)
+  if (width % getPanelWidth(e, form) == 0 && a.place.element == form.real &&
+      b.place.element == form.real)
     byRows = equal(across, 1) & (isTurned ? !equal(down, 1) : isFar) &
              (b.reach >= width) & (a.size <= kBandRows);
   // Each row adds up the lanes of its sums, which only long sums repay.
   Expr byColumns = equal(down, 1) & (!equal(across, 1)) &
-                   (depth * bytes >= a.size * kCacheLine) &
+                   (depth >= a.size * (kCacheLine / bytes)) &
                    (b.reach >= columns);
   Expr isUsed = isAllowed & (a.size <= height) & equal(a.place.strides[1], 1) &
-                (byRows | byColumns);
+                (byRows | byColumns) & (sweep ? 1 : rows <= a.reach);
   if (isUsed.is(0))
     return 0;
 
@@ -289,8 +296,11 @@ Expr emitFewRows(SumLoop &sum, const View &addend, const View &result,
   int64_t bAxis = 0;
   LoadOp a = findZeroPaddedLoad(sum.matmul.getA(), aAxis);
   LoadOp b = findZeroPaddedLoad(sum.matmul.getB(), bAxis);
-  if (!multipliesLoads(sum.matmul) || !sum.slides(a, aAxis) ||
-      !sum.slides(b, bAxis))
+  auto isFloat = [](Value tile) {
+    return getElementTypeOrSelf(tile).isFloat();
+  };
+  if (!llvm::all_of(sum.matmul->getOperands(), isFloat) ||
+      !sum.slides(a, aAxis) || !sum.slides(b, bAxis))
     return 0;
   constexpr int64_t kBeyondArrays = int64_t{1} << 40;
   Expr isAllowed = 1;

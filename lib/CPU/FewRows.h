@@ -21,9 +21,9 @@ constexpr int64_t kFewRows = 16;
 /// More rows than this do not repay a band.
 constexpr int64_t kBandRows = 8;
 
-/// Whether the operands of `matmul` are loads or their transposes, with the
-/// float type of its sum.
-bool multipliesLoads(MatmulOp matmul);
+/// Whether its operands have the float type of its sum, as those of a band
+/// must.
+bool hasOneFloatType(MatmulOp matmul);
 
 /// Computes the first `rows` and `columns` of `result` if the loop is of this
 /// kind. Returns whether it did.

@@ -36,7 +36,7 @@ std::optional<SharedColumns> SharedColumns::find(KernelOp kernel) {
     return std::nullopt;
   for (scf::ForOp loop : kernel.getOps<scf::ForOp>()) {
     MatmulOp matmul = cpu::matchContraction(loop);
-    if (!matmul || !cpu::multipliesLoads(matmul))
+    if (!matmul || !cpu::hasOneFloatType(matmul))
       continue;
     auto left = matmul.getA().getDefiningOp<LoadOp>();
     auto right = matmul.getB().getDefiningOp<LoadOp>();

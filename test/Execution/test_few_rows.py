@@ -22,11 +22,25 @@ def test_other_tiles(sizes):
     assert_product(*run_looped((2, 2100, 50), sizes))
 
 
-@pytest.mark.parametrize("name", ["f32", "f64"])
+@pytest.mark.parametrize("name", ["f16", "bf16", "f32", "f64"])
 @pytest.mark.parametrize("rows", [1, 3, 16])
 @pytest.mark.parametrize(("columns", "depth"), [(131, 1101), (7, 512), (64, 263), (1, 17)])
 def test_the_second_operand_by_columns(columns, depth, rows, name):
     assert_product(*run_looped((rows, columns, depth), (32, 60, 16), (name,) * 3, turned="b"))
+
+
+@pytest.mark.parametrize("names", [("f32", "f16", "f32"), ("bf16", "f32", "f64")])
+def test_a_vector_and_a_matrix_of_different_types(names):
+    assert_product(*run_looped((100, 1, 77), (32, 16, 16), names))
+    assert_product(*run_looped((1, 100, 77), (32, 16, 16), names, turned="b"))
+
+
+def test_a_dot_product_takes_an_infinity_once():
+    """Its last vector reads some elements again."""
+    a, b = np.ones((3, 21), np.float32), np.ones((21, 1), np.float32)
+    a[1, 14] = np.inf
+    actual = run(looped((32, 16, 16)), a, b, np.zeros((3, 1), np.float32), 21, grid=1)[2]
+    assert_same(actual, [[21], [np.inf], [21]])
 
 
 @pytest.mark.parametrize("turned", ["", "a", "b", "ab"])
