@@ -4,6 +4,7 @@
 #include "Prepare.h"
 #include "TileDialect/Analysis/Ownership.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/IR/IRMapping.h"
 
 namespace mlir::tile {
 
@@ -73,27 +74,112 @@ void FreshForm::dropLastClears(Value shadow) const {
   }
 }
 
-/// For each axis of the array, the axis of the grid that steps along it by
-/// whole tiles from zero, or -1 if the offset is zero.
-static std::optional<SmallVector<int64_t>>
-matchTiling(AtomicAddOp add, ArrayRef<int64_t> extents, int64_t gridAxes) {
-  SmallVector<int64_t> axes;
-  for (auto [offset, extent] : llvm::zip(add.getOffsets(), extents)) {
+/// Whether `index` takes each of the first multiples of `extent` once, upwards
+/// or downwards, in the trips of `loop`.
+static bool stepsThrough(LinearIndex index, int64_t extent, scf::ForOp loop) {
+  int64_t step =
+      index.take([&](Value v) { return v == loop.getInductionVar(); });
+  if (step == -extent) {
+    LinearIndex trips(loop.getUpperBound());
+    index.constant -= (trips.constant - 1) * extent;
+    for (auto [value, times] : trips.terms)
+      index.terms[value] -= times * extent;
+  }
+  return std::abs(step) == extent && index.constant == 0 &&
+         llvm::all_of(index.terms,
+                      [](auto term) { return term.second == 0; }) &&
+         isZeroInteger(loop.getLowerBound()) && isOneInteger(loop.getStep());
+}
+
+static bool canComputeOnHost(Value value) {
+  bool isSafe = value.getType().isIndex();
+  return isLaunchInvariant(value) &&
+         dependsOnlyOn(value,
+                       [&](Value v) {
+                         Operation *op = v.getDefiningOp();
+                         isSafe &= !op || (isPure(op) && !isa<GridDimOp>(op));
+                         return !op;
+                       }) &&
+         isSafe;
+}
+
+static Value computeOnHost(Emitter &e, Value value, IRMapping &mapping) {
+  if (!mapping.contains(value)) {
+    for (Value operand : value.getDefiningOp()->getOperands())
+      computeOnHost(e, operand, mapping);
+    e.clone(*value.getDefiningOp(), mapping);
+  }
+  return mapping.lookup(value);
+}
+
+namespace {
+/// How an addition steps along one axis of its array, by whole tiles from zero.
+struct Tiling {
+  int64_t extent = 1;
+  /// An extent of the grid, or the trips of a loop; null for one tile.
+  Value count;
+};
+} // namespace
+
+/// Set if `add` meets no element twice in the launch.
+static std::optional<SmallVector<Tiling>> matchTiling(AtomicAddOp add,
+                                                      LaunchOp launch) {
+  auto loop = dyn_cast<scf::ForOp>(add->getParentOp());
+  if (!isTile(add.getValue()) ||
+      !isa<KernelOp>(loop ? loop->getParentOp() : add->getParentOp()) ||
+      (loop && !canComputeOnHost(loop.getUpperBound())))
+    return std::nullopt;
+  SmallVector<Tiling> tilings(add.getOffsets().size());
+  for (auto [tiling, extent] : llvm::zip(
+           llvm::reverse(tilings), llvm::reverse(getShapeOf(add.getValue()))))
+    tiling.extent = extent;
+  // How many axes of the array follow each axis of the grid, and the loop.
+  SmallVector<int> uses(launch.getGrid().size() + (loop ? 1 : 0));
+  for (auto [offset, tiling] : llvm::zip(add.getOffsets(), tilings)) {
     LinearIndex index(offset);
-    int64_t &found = axes.emplace_back(-1);
-    for (int64_t axis : llvm::seq(gridAxes))
+    if (loop && stepsThrough(index, tiling.extent, loop)) {
+      tiling.count = loop.getUpperBound();
+      ++uses.back();
+      continue;
+    }
+    for (auto [axis, blocks] : llvm::enumerate(launch.getGrid()))
       if (int64_t step = index.takeBlockId(axis)) {
-        if (step != extent || found >= 0)
+        if (step != tiling.extent || tiling.count)
           return std::nullopt;
-        found = axis;
+        tiling.count = blocks;
+        ++uses[axis];
       }
     if (index.constant != 0 || !index.terms.empty())
       return std::nullopt;
   }
-  if (!llvm::all_of(llvm::seq(gridAxes),
-                    [&](int64_t axis) { return llvm::count(axes, axis) == 1; }))
+  if (llvm::count(uses, 1) != std::ssize(uses))
     return std::nullopt;
-  return axes;
+  return tilings;
+}
+
+/// Makes `add` the first use of its array, if the others are additions that can
+/// wait, and that no other block meets.
+static bool putFirst(AtomicAddOp add, LaunchOp launch) {
+  Value array = add.getArray();
+  if (array.hasOneUse())
+    return true;
+  Block &body = *array.getParentBlock();
+  Operation *own = body.findAncestorOpInBlock(*add);
+  SmallVector<Operation *> earlier;
+  for (Operation *user : array.getUsers()) {
+    Operation *outer = body.findAncestorOpInBlock(*user);
+    if (!isa<AtomicAddOp>(user) || !outer || (outer == own && user != add))
+      return false;
+    if (outer->isBeforeInBlock(own))
+      earlier.push_back(outer);
+  }
+  unsigned axes = (1U << launch.getGrid().size()) - 1;
+  if ((findSeparatingAxes(array) & axes) != axes ||
+      !llvm::all_of(earlier, llvm::IsaPred<AtomicAddOp>))
+    return false;
+  for (Operation *op : earlier)
+    op->moveAfter(own);
+  return true;
 }
 
 bool FreshForm::overwriteFirst(Value shadow) const {
@@ -103,30 +189,34 @@ bool FreshForm::overwriteFirst(Value shadow) const {
       !isOnlyAccess(all, all[0].op, shadow))
     return false;
   SmallVector<BlockArgument> arguments = findArguments(all[0].op, shadow);
-  if (arguments.size() != 1 || !arguments[0].hasOneUse())
+  if (arguments.size() != 1)
     return false;
   auto launch = cast<LaunchOp>(all[0].op);
-  auto add = dyn_cast<AtomicAddOp>(*arguments[0].user_begin());
-  if (!add || !isa<KernelOp>(add->getParentOp()) || !isTile(add.getValue()))
-    return false;
-  SmallVector<int64_t> extents(add.getOffsets().size(), 1);
-  llvm::copy(llvm::reverse(getShapeOf(add.getValue())), extents.rbegin());
-  auto axes = matchTiling(add, extents, std::ssize(launch.getGrid()));
-  if (!axes)
-    return false;
+  for (Operation *user : arguments[0].getUsers()) {
+    auto add = dyn_cast<AtomicAddOp>(user);
+    auto tilings = add ? matchTiling(add, launch) : std::nullopt;
+    if (!tilings || !putFirst(add, launch))
+      continue;
+    Emitter e(launch);
+    IRMapping mapping;
+    mapping.map(arguments[0].getOwner()->getArguments(), launch.getArguments());
+    mapping.map(launch.getGrid(), launch.getGrid());
+    Expr covers = 1;
+    for (auto [size, tiling] :
+         llvm::zip(memref::getMixedSizes(e, e.getLoc(), shadow), *tilings))
+      covers = covers &
+               ((e.toI64(size) + (tiling.extent - 1)) / tiling.extent <=
+                (tiling.count ? e.toI64(computeOnHost(e, tiling.count, mapping))
+                              : 1));
+    e.when(!covers, [&] { emitClear(e, shadow); });
 
-  OpBuilder builder(add);
-  StoreOp::create(builder, add.getLoc(), add.getValue(), add.getArray(),
-                  add.getOffsets());
-  add.erase();
-  Emitter e(launch);
-  Expr covers = 1;
-  for (auto [size, extent, axis] :
-       llvm::zip(memref::getMixedSizes(e, e.getLoc(), shadow), extents, *axes))
-    covers = covers & ((e.toI64(size) + (extent - 1)) / extent <=
-                       (axis < 0 ? 1 : e.toI64(launch.getGrid()[axis])));
-  e.when(!covers, [&] { emitClear(e, shadow); });
-  return true;
+    OpBuilder builder(add);
+    StoreOp::create(builder, add.getLoc(), add.getValue(), add.getArray(),
+                    add.getOffsets());
+    add.erase();
+    return true;
+  }
+  return false;
 }
 
 bool FreshForm::narrow(Value shadow, Type element) const {

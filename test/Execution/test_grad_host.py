@@ -1,5 +1,7 @@
 """Gradients of host functions, and tile.vjp."""
 
+import re
+
 import numpy as np
 import pytest
 from gradients import autodiff, check, vjp
@@ -269,6 +271,64 @@ def test_gradients_are_zero_where_the_grid_does_not_reach():
     options = ["--entry", "wave"]
     _, (dx,) = vjp(WAVE, x, y, 1.0, cotangents={1: 1}, wanted=[0], grid="2", options=options)
     assert_close(dx, np.where(np.arange(11) < 8, np.cos(x), 0))
+
+
+ROW_IN_PARTS = """!m = memref<?x?xf64>
+tile.kernel @sums(%x: !m, %y: memref<?xf64>, %end: index, %pick: index) {{
+  %c0 = arith.constant 0 : index
+  %start = arith.constant {start} : index
+  %step = arith.constant {step} : index
+  %i = tile.block_id 0
+  %zero = arith.constant dense<0.0> : tensor<1xf64>
+  %sum = scf.for %j = %start to %end step %step iter_args(%s = %zero) -> tensor<1xf64> {{
+    %part = tile.load %x[%i, %j] : !m -> tensor<64xf64>
+    %squares = arith.mulf %part, %part : tensor<64xf64>
+    %more = tile.reduce add %squares axes [0] : tensor<64xf64> -> tensor<1xf64>
+    %next = arith.addf %s, %more : tensor<1xf64>
+    scf.yield %next : tensor<1xf64>
+  }}
+  %one = tile.load %x[{row}, %pick] : !m -> tensor<1xf64>
+  %total = arith.addf %sum, %one : tensor<1xf64>
+  tile.store %total, %y[%i] : tensor<1xf64>, memref<?xf64>
+  tile.return
+}}
+func.func @main(%x: !m, %y: memref<?xf64>, %end: index, %pick: index) {{
+  %c0 = arith.constant 0 : index
+  %rows = memref.dim %y, %c0 : memref<?xf64>
+  tile.launch @sums[%rows](%x, %y, %end, %pick) : !m, memref<?xf64>, index, index
+  return
+}}"""
+
+
+@pytest.mark.parametrize("row", ["%i", "%c0"])
+@pytest.mark.parametrize(
+    ("rows", "start", "end", "step"),
+    [
+        (5, 0, 150, 64),
+        (3, 0, 150, 64),
+        (5, 0, 70, 64),
+        (5, 0, 0, 64),
+        (5, 64, 150, 64),
+        (5, 0, 150, 32),
+    ],
+)
+def test_a_loop_and_one_more_load_share_a_fresh_gradient(rows, start, end, step, row):
+    """Where the loop covers its row once, it overwrites what the gradient's array held."""
+    x, seed = random((5, 150), "f64"), random((rows,), "f64", 1)
+    text = autodiff(ROW_IN_PARTS.format(start=start, step=step, row=row), "function=main forward")
+    arguments = [x, np.zeros(rows), end, 140, seed, np.full_like(x, np.nan)]
+    actual = run(text, *arguments, options=["--entry", "main_vjp"])[-1]
+    expected = np.zeros_like(x)
+    for j in range(start, end, step):
+        expected[:rows, j : j + 64] += 2 * x[:rows, j : j + 64] * seed[:, None]
+    for i in range(rows):
+        expected[i if row == "%i" else 0, 140] += seed[i]
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-13)
+
+
+def test_a_loop_stores_the_gradient_that_it_tiles():
+    text = autodiff(ROW_IN_PARTS.format(start=0, step=64, row="%i"), "function=main forward")
+    assert re.search(r"tile.store .*tensor<64xf64>", text)
 
 
 def test_the_gradient_of_a_gradient():
