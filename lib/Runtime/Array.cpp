@@ -142,6 +142,12 @@ static void copyAxes(Strided to, Strided from, std::span<const int64_t> shape) {
     return copyAxes<Bytes>({to.data, turn(to.strides)},
                            {from.data, turn(from.strides)}, turn(shape));
   }
+  // Rows that follow one another in both arrays are one long row.
+  if (shape.size() == 2 && to.strides[0] == shape[1] * to.strides[1] &&
+      from.strides[0] == shape[1] * from.strides[1])
+    return copyAxes<Bytes>({to.data, to.strides.subspan(1)},
+                           {from.data, from.strides.subspan(1)},
+                           std::array{shape[0] * shape[1]});
   int64_t count = shape[0];
   int64_t toStep = to.strides[0] * Bytes;
   int64_t fromStep = from.strides[0] * Bytes;

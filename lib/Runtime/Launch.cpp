@@ -1,42 +1,20 @@
-// Runs the blocks of a grid on oneTBB's threads.
+// Runs the blocks of a grid on as many threads as they are worth.
 
 #include "Launch.h"
 
 #include "Call.h"
+#include "Threads.h"
 #include "TileDialect/Runtime/Array.h"
-
-#include <tbb/info.h>
-#include <tbb/parallel_for.h>
-#include <tbb/task_arena.h>
 
 #include <algorithm>
 #include <cstdlib>
-#include <optional>
 #include <thread>
 #include <utility>
-
-// The thread sanitizer cannot see the ordering within oneTBB.
-#ifdef TILE_SANITIZES_THREADS
-#include <sanitizer/tsan_interface.h>
-static void showRelease(void *address) { __tsan_release(address); }
-static void showAcquire(void *address) { __tsan_acquire(address); }
-#else
-static void showRelease(void *) {}
-static void showAcquire(void *) {}
-#endif
 
 using tilert::Call;
 
 /// The least work, in nanoseconds, that is worth handing to another thread.
 static constexpr int64_t kLeastShare = 2000;
-
-/// Each calling thread has its own arena, so callers never wait for a slot.
-static tbb::task_arena &getThreadPool(int threads) {
-  thread_local std::optional<tbb::task_arena> pool;
-  if (!pool || pool->max_concurrency() != threads)
-    pool.emplace(threads);
-  return *pool;
-}
 
 /// The first of the blocks that this thread is running, if they take turns.
 static thread_local int64_t firstBlock = 0;
@@ -51,52 +29,9 @@ int64_t tilert::getLeastBlocks(int64_t cost) {
   return cost == 0 ? INT64_MAX : std::max<int64_t>(kLeastShare / cost, 1);
 }
 
-/// The threads that the current call may use.
-static int getThreadLimit() {
-  static const int cores = tbb::info::default_concurrency();
-  int wanted = Call::current()->threads;
-  return wanted > 0 ? std::min(wanted, cores) : cores;
-}
-
 int64_t tilert::countThreads(int64_t blocks, int64_t cost) {
   return std::clamp<int64_t>(blocks / getLeastBlocks(cost), 1,
                              getThreadLimit());
-}
-
-/// The number of the shared launch that this thread is working on, or 0.
-static thread_local uint64_t currentLaunch = 0;
-static thread_local bool isScratchKept = false;
-
-static void runRange(Call &call, uint64_t launch, const tilert::RangeBody &body,
-                     const tbb::blocked_range<int64_t> &range) {
-  tilert::CallScope scope(call);
-  currentLaunch = launch;
-  if (!call.error)
-    body(range.begin(), range.end());
-  currentLaunch = 0;
-}
-
-void tilert::shareRanges(int64_t count, int64_t grain, const RangeBody &body) {
-  // Threads steal ranges, so the launch never waits for one that has not
-  // started, as it would at an OpenMP barrier.
-  static std::atomic<uint64_t> launches = 0;
-  uint64_t launch = ++launches;
-  Call &call = *Call::current();
-  int threads = getThreadLimit();
-  grain = std::max(grain, count / (int64_t{8} * threads));
-  call.isParallel = true;
-  showRelease(&call);
-  getThreadPool(threads).execute([&] {
-    tbb::parallel_for(tbb::blocked_range<int64_t>(0, count, grain),
-                      [call = &call, body = &body,
-                       launch](const tbb::blocked_range<int64_t> &range) {
-                        showAcquire(call);
-                        runRange(*call, launch, *body, range);
-                        showRelease(&call->isParallel);
-                      });
-  });
-  showAcquire(&call.isParallel);
-  call.isParallel = false;
 }
 
 void tilert::runInTurns(TileBlocks run, const int64_t *words, int64_t blocks,
@@ -135,24 +70,33 @@ void tileRtLaunch(TileBlocks run, const int64_t *words, int64_t blocks,
 
 int64_t tileRtCountHalvings(int64_t blocks, int64_t products, int64_t most) {
   constexpr int64_t kProductsPerNanosecond = 128;
+  // Further parts let a fast core relieve a slow one. A lone block gets none:
+  // it may be a product of few rows, whose parts would be slower to read.
+  constexpr int64_t kPartsForThread = 8;
+  constexpr int64_t kLeastSpareCost = 6000;
   int64_t halvings = 0;
   while (blocks > 0 && blocks < INT32_MAX && 2 << halvings <= most) {
     int64_t parts = blocks << (halvings + 1);
     int64_t cost = tilert::adjustCost(
         std::max<int64_t>(products / kProductsPerNanosecond / parts, 1));
-    if (tilert::countThreads(parts, cost) <= parts / 2)
+    int64_t threads = tilert::countThreads(parts, cost);
+    bool wantsSpares = threads > 1 && blocks > 1 && cost >= kLeastSpareCost &&
+                       parts <= kPartsForThread * threads;
+    if (threads <= parts / 2 && !wantsSpares)
       break;
     ++halvings;
   }
   return halvings;
 }
 
+static thread_local bool isScratchKept = false;
+
 void *tileRtScratch(int64_t bytes) {
   thread_local std::shared_ptr<std::byte> arena;
   thread_local int64_t capacity = 0;
-  thread_local uint64_t lastLaunch = 0;
-  isScratchKept = std::exchange(lastLaunch, currentLaunch) == currentLaunch &&
-                  currentLaunch != 0;
+  thread_local uint64_t lastJob = 0;
+  uint64_t job = tilert::getCurrentJob();
+  isScratchKept = std::exchange(lastJob, job) == job && job != 0;
   if (bytes > capacity) {
     arena.reset();
     arena = tilert::allocateBytes(bytes);

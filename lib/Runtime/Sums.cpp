@@ -6,15 +6,17 @@
 // groups, of the flattened grid. In order of preference:
 //
 //   1. Threads take whole groups, and add in place.
-//   2. The grid is cut into one part for each thread. Each part but the first
-//      sums into private copies of the arrays whose groups are too long, and
-//      the copies are added up in order.
+//   2. The grid is cut into fixed parts, one or a few for each thread. Each
+//   part
+//      but the first sums into private copies of the arrays whose groups are
+//      too long, and the copies are added up in a fixed order.
 //   3. The blocks take turns.
 
 #include "Call.h"
 #include "Launch.h"
 #include "PackedArray.h"
 #include "Pool.h"
+#include "Threads.h"
 
 #include <algorithm>
 #include <bit>
@@ -24,7 +26,14 @@ namespace tilert {
 /// Clearing a private copy and adding it up takes about this long for each
 /// byte.
 static constexpr double kNanosecondsPerByte = 0.1;
+/// Starting a part takes about this long.
+static constexpr double kPartNanoseconds = 400;
 static constexpr int64_t kMostPrivateBytes = int64_t{1} << 30;
+/// Parts beyond one for each thread let a fast core relieve a slow one. Their
+/// copies may take this share of a thread's time, and this much of its memory.
+static constexpr double kSpareTime = 0.06;
+static constexpr int64_t kSpareBytes = 512 << 10;
+static constexpr int64_t kMostPartsInShare = 16;
 
 namespace {
 struct Sum {
@@ -99,42 +108,58 @@ static std::vector<Sum> findSums(const int64_t *words,
   return sums;
 }
 
-/// Runs `parts` ranges of whole groups, with private copies of `sums`.
+/// The first block of each part, and the end of the last. Each of `shares` has
+/// `parts`. Idle threads take the last ones, so those are short.
+static std::vector<int64_t> cutParts(int64_t groups, int64_t group,
+                                     int64_t shares, int64_t parts) {
+  std::vector<int64_t> cuts;
+  for (int64_t share = 0; share < shares; ++share) {
+    int64_t first = splitEvenly(groups, shares, share);
+    int64_t count = splitEvenly(groups, shares, share + 1) - first;
+    int64_t slices = std::max(parts, std::min<int64_t>(count, 8));
+    cuts.push_back(first * group);
+    for (int64_t slice = slices - parts + 1; slice < slices; ++slice)
+      cuts.push_back((first + splitEvenly(count, slices, slice)) * group);
+  }
+  cuts.push_back(groups * group);
+  return cuts;
+}
+
+/// Runs the blocks between each two cuts, with private copies of `sums`.
 static void runParts(TileBlocks run, std::span<const int64_t> words,
-                     std::span<const Sum> sums, int64_t parts, int64_t groups,
-                     int64_t group) {
-  // A copy has the strides of its array, which the kernel may rely on.
-  std::vector<std::vector<int64_t>> partWords(parts,
-                                              {words.begin(), words.end()});
-  std::vector<std::shared_ptr<std::byte>> copies(parts * sums.size());
-  shareRanges(parts, 1, [&](int64_t begin, int64_t end) {
-    for (int64_t part = begin; part < end; ++part) {
-      for (size_t i = 0; part > 0 && i < sums.size(); ++i) {
-        const PackedArray &array = sums[i].array;
-        int64_t bytes = array.end - array.begin;
-        std::byte *copy =
-            (copies[part * sums.size() + i] = allocateFromPool(bytes)).get();
-        if (!copy)
-          return tileRtFail("not enough memory for a thread's private sums");
-        withZero(sums[i].use->type, [&]<typename T>(T zero) {
-          std::fill_n(reinterpret_cast<T *>(copy), bytes / sizeof(T), zero);
-        });
-        partWords[part][sums[i].use->word] =
-            std::bit_cast<int64_t>(copy + (array.data - array.begin));
-      }
-      auto getFirst = [&](int64_t p) {
-        return (groups / parts * p + std::min(groups % parts, p)) * group;
-      };
-      run(partWords[part].data(), getFirst(part), getFirst(part + 1));
+                     std::span<const Sum> sums, std::span<const int64_t> cuts) {
+  struct Part {
+    std::vector<int64_t> words;
+    std::vector<std::shared_ptr<std::byte>> copies;
+  };
+  std::vector<Part> parts(cuts.size() - 1);
+  auto runPart = [&](int64_t number) {
+    Part &part = parts[number];
+    part.words.assign(words.begin(), words.end());
+    for (const Sum &sum : sums.first(number == 0 ? 0 : sums.size())) {
+      // A copy has the strides of its array, which the kernel may rely on.
+      const PackedArray &array = sum.array;
+      int64_t bytes = array.end - array.begin;
+      std::byte *copy = part.copies.emplace_back(allocateFromPool(bytes)).get();
+      if (!copy)
+        return tileRtFail("not enough memory for a thread's private sums");
+      withZero(sum.use->type, [&]<typename T>(T zero) {
+        std::fill_n(reinterpret_cast<T *>(copy), bytes / sizeof(T), zero);
+      });
+      part.words[sum.use->word] =
+          std::bit_cast<int64_t>(copy + (array.data - array.begin));
     }
-  });
-  for (int64_t part = 1; part < parts && !tileRtFailed(); ++part)
+    run(part.words.data(), cuts[number], cuts[number + 1]);
+  };
+  shareParts(std::ssize(parts), runPart, [&](int64_t into, int64_t from) {
     for (const Sum &sum : sums)
       withZero(sum.use->type, [&]<typename T>(T) {
-        addAxes(reinterpret_cast<T *>(sum.array.data),
-                std::bit_cast<T *>(partWords[part][sum.use->word]), sum.array,
+        addAxes(std::bit_cast<T *>(parts[into].words[sum.use->word]),
+                std::bit_cast<T *>(parts[from].words[sum.use->word]), sum.array,
                 0);
       });
+    parts[from].copies.clear();
+  });
 }
 
 } // namespace tilert
@@ -166,18 +191,25 @@ void tileRtLaunchSums(TileBlocks run, const int64_t *words, int64_t wordCount,
   int64_t bytes = 0;
   for (const Sum &sum : sums)
     bytes += sum.array.end - sum.array.begin;
-  // Each further part must save more time than its copies take.
-  int64_t parts = threads;
+  // Each further share must save more time than its copies take.
+  int64_t shares = threads;
   double work = static_cast<double>(blocks) * cost;
-  while (parts > 1 &&
-         (bytes * (parts - 1) > kMostPrivateBytes ||
-          bytes * kNanosecondsPerByte > work / parts / (parts - 1)))
+  double copying = bytes * kNanosecondsPerByte;
+  while (shares > 1 && (bytes * (shares - 1) > kMostPrivateBytes ||
+                        copying > work / shares / (shares - 1)))
+    --shares;
+  int64_t parts =
+      std::clamp<int64_t>(blocks / kept / shares, 1, kMostPartsInShare);
+  while (bytes * (parts - 1) > kSpareBytes ||
+         (copying + kPartNanoseconds) * (parts - 1) >
+             kSpareTime * work / shares)
     --parts;
 
   int64_t groups = blocks / longest;
-  if (!sums.empty() && (parts == threads || parts > groups) &&
+  if (!sums.empty() && (shares == threads || shares > groups) &&
       std::ranges::all_of(sums, &Sum::canBePrivate))
-    runParts(run, {words, words + wordCount}, sums, parts, blocks / kept, kept);
+    runParts(run, {words, words + wordCount}, sums,
+             cutParts(blocks / kept, kept, shares, parts));
   else if (groups > 1)
     shareRanges(groups, std::max<int64_t>(getLeastBlocks(cost) / longest, 1),
                 [&](int64_t begin, int64_t end) {

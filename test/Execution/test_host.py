@@ -89,6 +89,40 @@ def test_copy_between_overlapping_views():
     assert_same(*run(text, x), x.T)
 
 
+@pytest.mark.parametrize("shape", [(1, 1, 200_003), (3, 211, 307), (100_003, 2, 1)])
+@pytest.mark.parametrize("steps", [(1, 1, 1), (-1, 1, 1), (1, -1, 2)])
+def test_fills_and_copies_that_threads_share(shape, steps):
+    x = random(tuple(size * abs(step) for size, step in zip(shape, steps, strict=True)), "f32")
+    y, z = random(x.shape, "f32", 1), random(shape[::-1], "f32", 2)
+    starts = [size - 1 if step < 0 else 0 for size, step in zip(x.shape, steps, strict=True)]
+    view = "memref<?x?x?xf32, strided<[?, ?, ?], offset: ?>>"
+    numbers = "".join(
+        f"%{k}{i} = arith.constant {n} : index\n"
+        for k, ns in zip("ons", (starts, shape, steps), strict=True)
+        for i, n in enumerate(ns)
+    )
+    cut = f"[%o0, %o1, %o2] [%n0, %n1, %n2] [%s0, %s1, %s2] : {memref(x)} to {view}"
+    turned = "memref<?x?x?xf32, strided<[1, ?, ?]>>"
+    text = f"""func.func @main(%x: {memref(x)}, %y: {memref(y)}, %z: {memref(z)}) {{
+        {numbers}
+        %u = memref.subview %x{cut}
+        %v = memref.subview %y{cut}
+        %t = memref.transpose %z (i, j, k) -> (k, j, i) : {memref(z)} to {turned}
+        memref.copy %v, %t : {view} to {turned}
+        memref.copy %u, %v : {view} to {view}
+        %seven = arith.constant 7.0 : f32
+        tile.fill %seven, %u : {view}
+        return
+    }}"""
+    actual = run(text, x, y, z)
+    part = tuple(slice(None, None, step) for step in steps)
+    z = y[part].T.copy()
+    y[part] = x[part]
+    x[part] = 7
+    for result, expected in zip(actual, (x, y, z), strict=True):
+        assert_same(result, expected)
+
+
 def test_reshaped_views_parallel_loops_and_branches():
     text = """func.func @main(%x: memref<?xi64>, %rows: index) {
         %c0 = arith.constant 0 : index

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <chrono>
 #include <cstring>
 #include <thread>
 
@@ -98,3 +99,36 @@ TEST(Sums, InPlaceByGroups) { expectSums(addOnes, 0, /*separated=*/2); }
 TEST(Sums, InPrivateCopies) { expectSums(addOnes, 0, 0); }
 TEST(Sums, InTurns) { expectSums(addOnes, /*doesMore=*/1, 0); }
 TEST(Sums, UnderTheLock) { expectSums(lockAndAddOnes, 0, 0); }
+
+/// Block i adds 1 / (i + 1) to one float. Block `words[6]` dawdles, so that
+/// other threads take over the rest of its thread's work.
+static void addFractions(int64_t *words) {
+  TileBlocks run = [](const int64_t *given, int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      if (i == given[6])
+        std::this_thread::sleep_for(std::chrono::milliseconds(2));
+      *std::bit_cast<float *>(given[3]) += 1 / static_cast<float>(i + 1);
+    }
+  };
+  TileArrayUse use{3, 1, static_cast<int64_t>(ElementType::F32), 1, 0, 0};
+  tileRtLaunchSums(run, words, 7, /*cost=*/3000, &use, 1);
+}
+
+TEST(Sums, DoNotDependOnWhichThreadIsSlow) {
+  for (int64_t blocks : {5, 19, 37, 100, 1009}) {
+    auto getSum = [&](int64_t slow) {
+      float sum = 0;
+      std::array<int64_t, 7> words{blocks, 1, 1,   std::bit_cast<int64_t>(&sum),
+                                   1,      1, slow};
+      EXPECT_STREQ(tileRtCall(addFractions, words.data(), 0), nullptr);
+      return sum;
+    };
+    double exact = 0;
+    for (int64_t i = 0; i < blocks; ++i)
+      exact += 1 / static_cast<double>(i + 1);
+    float first = getSum(-1);
+    EXPECT_NEAR(first, exact, 1e-5);
+    for (int64_t slow = 0; slow < blocks; slow += 1 + blocks / 16)
+      EXPECT_EQ(getSum(slow), first) << blocks << " blocks, slow at " << slow;
+  }
+}
