@@ -5,7 +5,7 @@
 // parts of each array. Blocks that may meet in an array then form runs, or
 // groups, of the flattened grid. In order of preference:
 //
-//   1. Threads take whole groups, and add in place.
+//   1. Each group runs in order, on one thread at a time, and adds in place.
 //   2. The grid is cut into fixed parts, one or a few for each thread. Each
 //   part
 //      but the first sums into private copies of the arrays whose groups are
@@ -32,7 +32,7 @@ static constexpr int64_t kMostPrivateBytes = int64_t{1} << 30;
 /// Parts beyond one for each thread let a fast core relieve a slow one. Their
 /// copies may take this share of a thread's time, and this much of its memory.
 static constexpr double kSpareTime = 0.06;
-static constexpr int64_t kSpareBytes = 512 << 10;
+static constexpr int64_t kSpareBytes = 8 << 20;
 static constexpr int64_t kMostPartsInShare = 16;
 
 namespace {
@@ -66,11 +66,13 @@ template <typename T>
 static void addAxes(T *__restrict to, const T *__restrict from,
                     const PackedArray &array, size_t axis) {
   int64_t parts = array.elementBytes / sizeof(T);
-  bool isElement = axis == array.shape.size();
-  if (isElement ||
-      (axis + 1 == array.shape.size() && array.strides[axis] == 1)) {
-    int64_t count = parts * (isElement ? 1 : array.shape[axis]);
-    for (int64_t i = 0; i < count; ++i)
+  // Later axes that lie in order with no gaps are one run.
+  int64_t run = 1;
+  size_t outer = array.shape.size();
+  while (outer > axis && array.strides[outer - 1] == run)
+    run *= array.shape[--outer];
+  if (outer == axis) {
+    for (int64_t i = 0; i < run * parts; ++i)
       to[i] += from[i];
     return;
   }
@@ -187,6 +189,7 @@ void tileRtLaunchSums(TileBlocks run, const int64_t *words, int64_t wordCount,
       kept = std::max(kept, sum.group);
   }
 
+  int64_t groups = blocks / longest;
   std::erase_if(sums, [&](const Sum &sum) { return sum.group <= kept; });
   int64_t bytes = 0;
   for (const Sum &sum : sums)
@@ -205,16 +208,13 @@ void tileRtLaunchSums(TileBlocks run, const int64_t *words, int64_t wordCount,
              kSpareTime * work / shares)
     --parts;
 
-  int64_t groups = blocks / longest;
-  if (!sums.empty() && (shares == threads || shares > groups) &&
+  if (!sums.empty() && shares > groups &&
       std::ranges::all_of(sums, &Sum::canBePrivate))
     runParts(run, {words, words + wordCount}, sums,
              cutParts(blocks / kept, kept, shares, parts));
   else if (groups > 1)
-    shareRanges(groups, std::max<int64_t>(getLeastBlocks(cost) / longest, 1),
-                [&](int64_t begin, int64_t end) {
-                  run(words, begin * longest, end * longest);
-                });
+    shareChains(groups, longest, getLeastBlocks(cost),
+                [&](int64_t begin, int64_t end) { run(words, begin, end); });
   else if (getLeastBlocks(cost) == 1)
     runInTurns(run, words, blocks, threads);
   else

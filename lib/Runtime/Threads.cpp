@@ -13,6 +13,7 @@
 #include <algorithm>
 #include <mutex>
 #include <optional>
+#include <queue>
 #include <vector>
 
 // The thread sanitizer cannot see the ordering within oneTBB.
@@ -44,6 +45,16 @@ static tbb::task_arena &getThreadPool(int threads) {
 static thread_local uint64_t currentJob = 0;
 
 uint64_t getCurrentJob() { return currentJob; }
+
+/// Pieces shorter than this part of a thread's work would cost more to hand out
+/// than they could save.
+static constexpr int64_t kPiecesInShare = 48;
+
+/// Pieces shrink as a thread's work runs out, so that threads end together even
+/// if one is twice as fast.
+static int64_t getPiece(int64_t left, int64_t least) {
+  return std::max(left / 3, least);
+}
 
 namespace {
 /// Work that threads do for the current call.
@@ -88,11 +99,10 @@ private:
 /// What is left of one thread's range. The thread takes from the front, and so
 /// meets the same memory in each launch. Idle threads take from the back.
 struct alignas(64) Share {
-  /// Pieces shrink as the work runs out, so that threads end together even if
-  /// one is twice as fast. Empty if nothing is left.
+  /// Empty if nothing is left.
   tbb::blocked_range<int64_t> take(int64_t least, bool isOwner) {
     std::scoped_lock lock(mutex);
-    int64_t size = std::min(std::max((end - begin) / 3, least), end - begin);
+    int64_t size = std::min(getPiece(end - begin, least), end - begin);
     int64_t first = isOwner ? std::exchange(begin, begin + size) : end -= size;
     return {first, first + size};
   }
@@ -103,9 +113,19 @@ struct alignas(64) Share {
 };
 } // namespace
 
+/// Calls `work` with each number below `threads`, side by side if threads are
+/// free.
+static void runOnThreads(int64_t threads, const auto &work) {
+  Job job;
+  job.run([&] {
+    tbb::parallel_for(int64_t{0}, threads,
+                      [job = &job, work = &work](int64_t own) {
+                        job->runTask([=] { (*work)(own); });
+                      });
+  });
+}
+
 void shareRanges(int64_t count, int64_t grain, const RangeBody &body) {
-  // Shorter pieces would cost more to hand out than they could save.
-  constexpr int64_t kPiecesInShare = 48;
   int64_t threads = std::clamp<int64_t>(count / grain, 1, getThreadLimit());
   int64_t least = std::max(grain, count / threads / kPiecesInShare);
   std::vector<Share> shares(threads);
@@ -113,7 +133,7 @@ void shareRanges(int64_t count, int64_t grain, const RangeBody &body) {
     shares[i].begin = splitEvenly(count, threads, i);
     shares[i].end = splitEvenly(count, threads, i + 1);
   }
-  auto work = [&](int64_t own) {
+  runOnThreads(threads, [&](int64_t own) {
     for (int64_t i = 0; i < threads; ++i)
       while (!Call::current()->error) {
         auto range = shares[(own + i) % threads].take(least, i == 0);
@@ -121,13 +141,45 @@ void shareRanges(int64_t count, int64_t grain, const RangeBody &body) {
           break;
         body(range.begin(), range.end());
       }
+  });
+}
+
+void shareChains(int64_t chains, int64_t length, int64_t grain,
+                 const RangeBody &body) {
+  int64_t threads = getThreadLimit();
+  if (length <= grain || chains <= threads ||
+      chains >= kPiecesInShare * threads)
+    return shareRanges(chains, std::max<int64_t>(grain / length, 1),
+                       [&](int64_t begin, int64_t end) {
+                         body(begin * length, end * length);
+                       });
+
+  // The longest chain goes first, so that none is left to run alone.
+  struct Chain {
+    auto operator<=>(const Chain &) const = default;
+    int64_t left;
+    int64_t end;
   };
-  Job job;
-  job.run([&] {
-    tbb::parallel_for(int64_t{0}, threads,
-                      [job = &job, work = &work](int64_t own) {
-                        job->runTask([=] { (*work)(own); });
-                      });
+  std::priority_queue<Chain> waiting;
+  for (int64_t i = 1; i <= chains; ++i)
+    waiting.push({length, i * length});
+  int64_t left = chains * length;
+  int64_t least = std::max(grain, left / threads / kPiecesInShare);
+  tbb::spin_mutex mutex;
+  runOnThreads(threads, [&](int64_t) {
+    std::unique_lock lock(mutex);
+    while (!waiting.empty() && !Call::current()->error) {
+      Chain chain = waiting.top();
+      waiting.pop();
+      int64_t first = chain.end - chain.left;
+      int64_t size = std::min(getPiece(left / threads, least), chain.left);
+      left -= size;
+      lock.unlock();
+      body(first, first + size);
+      lock.lock();
+      if (size < chain.left)
+        waiting.push({chain.left - size, chain.end});
+    }
   });
 }
 

@@ -26,6 +26,11 @@ using RangeBody = std::function<void(int64_t begin, int64_t end)>;
 /// Covers 0 to `count` with ranges of about `grain` or more, in no order.
 void shareRanges(int64_t count, int64_t grain, const RangeBody &body);
 
+/// The same for `chains` runs of `length`. The ranges of a chain run in order,
+/// though not always on one thread.
+void shareChains(int64_t chains, int64_t length, int64_t grain,
+                 const RangeBody &body);
+
 /// Runs each part, and joins the finished ones into part 0. The tree of joins
 /// depends on `count` alone, whichever threads run it.
 void shareParts(int64_t count, const std::function<void(int64_t part)> &run,

@@ -114,6 +114,30 @@ static void addFractions(int64_t *words) {
   tileRtLaunchSums(run, words, 7, /*cost=*/3000, &use, 1);
 }
 
+/// Each block counts itself in its row only if all before it have.
+static void followRows(int64_t *words) {
+  TileBlocks run = [](const int64_t *given, int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      int64_t &done = std::bit_cast<int64_t *>(given[3])[i / kColumns];
+      done += done == i % kColumns;
+      std::this_thread::sleep_for(std::chrono::microseconds(1));
+    }
+  };
+  TileArrayUse use{3, 1, static_cast<int64_t>(ElementType::I64), 1, 0, 2};
+  tileRtLaunchSums(run, words, 6, /*cost=*/100000, &use, 1);
+}
+
+TEST(Sums, AGroupRunsInOrderThoughItChangesThreads) {
+  int64_t cores = std::thread::hardware_concurrency();
+  for (int64_t rows : {cores, cores + 1, 4 * cores + 1}) {
+    std::vector<int64_t> done(rows);
+    std::array<int64_t, 6> words{
+        kColumns, rows, 1, std::bit_cast<int64_t>(done.data()), rows, 1};
+    EXPECT_STREQ(tileRtCall(followRows, words.data(), 0), nullptr);
+    EXPECT_THAT(done, testing::Each(kColumns));
+  }
+}
+
 TEST(Sums, DoNotDependOnWhichThreadIsSlow) {
   for (int64_t blocks : {5, 19, 37, 100, 1009}) {
     auto getSum = [&](int64_t slow) {
