@@ -16,6 +16,7 @@
 #include "Launch.h"
 #include "PackedArray.h"
 #include "Pool.h"
+#include "Scratch.h"
 #include "Threads.h"
 
 #include <algorithm>
@@ -28,11 +29,12 @@ namespace tilert {
 static constexpr double kNanosecondsPerByte = 0.1;
 /// Starting a part takes about this long.
 static constexpr double kPartNanoseconds = 400;
+static constexpr int64_t kCopyAlignment = 64;
 static constexpr int64_t kMostPrivateBytes = int64_t{1} << 30;
 /// Parts beyond one for each thread let a fast core relieve a slow one. Their
 /// copies may take this share of a thread's time, and this much of its memory.
 static constexpr double kSpareTime = 0.06;
-static constexpr int64_t kSpareBytes = 8 << 20;
+static constexpr int64_t kSpareBytes = 2 << 20;
 static constexpr int64_t kMostPartsInShare = 16;
 
 namespace {
@@ -130,37 +132,52 @@ static std::vector<int64_t> cutParts(int64_t groups, int64_t group,
 /// Runs the blocks between each two cuts, with private copies of `sums`.
 static void runParts(TileBlocks run, std::span<const int64_t> words,
                      std::span<const Sum> sums, std::span<const int64_t> cuts) {
-  struct Part {
-    std::vector<int64_t> words;
-    std::vector<std::shared_ptr<std::byte>> copies;
+  // One allocation gives a part the same memory in each launch, which is then
+  // likely to be in the cache of the thread that runs it.
+  auto getRoom = [](const Sum &sum) {
+    return (sum.array.end - sum.array.begin + kCopyAlignment - 1) &
+           -kCopyAlignment;
   };
-  std::vector<Part> parts(cuts.size() - 1);
-  auto runPart = [&](int64_t number) {
-    Part &part = parts[number];
-    part.words.assign(words.begin(), words.end());
-    for (const Sum &sum : sums.first(number == 0 ? 0 : sums.size())) {
-      // A copy has the strides of its array, which the kernel may rely on.
-      const PackedArray &array = sum.array;
-      int64_t bytes = array.end - array.begin;
-      std::byte *copy = part.copies.emplace_back(allocateFromPool(bytes)).get();
-      if (!copy)
-        return tileRtFail("not enough memory for a thread's private sums");
+  int64_t parts = std::ssize(cuts) - 1;
+  int64_t room = 0;
+  for (const Sum &sum : sums)
+    room += getRoom(sum);
+  std::shared_ptr<std::byte> copies = allocateFromPool(room * (parts - 1));
+  if (!copies)
+    return tileRtFail("not enough memory for the threads' private sums");
+
+  // A copy has the strides of its array, which the kernel may rely on.
+  auto forEachSum = [&](auto use) {
+    int64_t offset = 0;
+    for (const Sum &sum : sums) {
       withZero(sum.use->type, [&]<typename T>(T zero) {
-        std::fill_n(reinterpret_cast<T *>(copy), bytes / sizeof(T), zero);
+        use(sum, zero, [&](int64_t part, std::byte *place) {
+          if (part > 0)
+            place = copies.get() + (part - 1) * room + offset +
+                    (place - sum.array.begin);
+          return reinterpret_cast<T *>(place);
+        });
       });
-      part.words[sum.use->word] =
-          std::bit_cast<int64_t>(copy + (array.data - array.begin));
+      offset += getRoom(sum);
     }
-    run(part.words.data(), cuts[number], cuts[number + 1]);
   };
-  shareParts(std::ssize(parts), runPart, [&](int64_t into, int64_t from) {
-    for (const Sum &sum : sums)
-      withZero(sum.use->type, [&]<typename T>(T) {
-        addAxes(std::bit_cast<T *>(parts[into].words[sum.use->word]),
-                std::bit_cast<T *>(parts[from].words[sum.use->word]), sum.array,
-                0);
+  auto runPart = [&](int64_t part) {
+    Scratch<int64_t, 128> own(words.size());
+    std::ranges::copy(words, own.begin());
+    if (part > 0)
+      forEachSum([&](const Sum &sum, auto zero, auto locate) {
+        std::fill(locate(part, sum.array.begin), locate(part, sum.array.end),
+                  zero);
+        own[sum.use->word] =
+            std::bit_cast<int64_t>(locate(part, sum.array.data));
       });
-    parts[from].copies.clear();
+    run(own.data(), cuts[part], cuts[part + 1]);
+  };
+  shareParts(parts, runPart, [&](int64_t into, int64_t from) {
+    forEachSum([&](const Sum &sum, auto, auto locate) {
+      addAxes(locate(into, sum.array.data), locate(from, sum.array.data),
+              sum.array, 0);
+    });
   });
 }
 
