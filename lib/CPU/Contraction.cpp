@@ -24,8 +24,6 @@ constexpr int64_t kChunkBytes = 256 << 10;
 constexpr int64_t kStripRowBytes = 2048;
 /// Few rows use each panel so briefly that it should stay in L1.
 constexpr int64_t kBriefChunkBytes = 32 << 10;
-/// Longer sums are packed again by each block.
-constexpr int64_t kKeptBytes = 4 << 20;
 
 class Contraction : SumLoop {
 public:

@@ -203,11 +203,14 @@ static Expr emitSum(VectorEmitter &e, const FewRows &sum, const Expr &isAllowed,
   // Other rows of a second operand are read in place, tile by tile, as fast.
   Expr isFar =
       tiles * width * bytes < kFarBytes ? 0 : down >= kFarBytes / bytes;
+  // Whole panels are read. A turned sum may want less than its tile.
+  int64_t panel = getPanelWidth(e, form);
+  Expr read = isTurned ? (columns + (panel - 1)) / panel * panel : width;
   Expr byRows = 0;
-  if (width % getPanelWidth(e, form) == 0 && a.place.element == form.real &&
+  if (width % panel == 0 && a.place.element == form.real &&
       b.place.element == form.real)
     byRows = equal(across, 1) & (isTurned ? !equal(down, 1) : isFar) &
-             (b.reach >= width) & (a.size <= kBandRows);
+             (b.reach >= read) & (a.size <= kBandRows);
   // Each row adds up the lanes of its sums, which only long sums repay.
   Expr byColumns = equal(down, 1) & (!equal(across, 1)) &
                    (depth >= a.size * (kCacheLine / bytes)) &
@@ -237,7 +240,7 @@ static Expr emitSum(VectorEmitter &e, const FewRows &sum, const Expr &isAllowed,
   e.when(isUsed & byRows & equal(position, 0), [&] {
     View right = b.place.transpose({1, 0});
     if (isTurned)
-      return multiply("by short rows ", right, width, multiplyByRows<64>);
+      return multiply("by short rows ", right, read, multiplyByRows<64>);
     multiply("by rows ", right, width * min(min(left, tiles), b.reach / width),
              multiplyByRows<kStreams>);
   });

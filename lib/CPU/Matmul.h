@@ -12,6 +12,10 @@
 
 namespace mlir::tile::cpu {
 
+/// A thread keeps this much of a sum's packed panels. Longer sums are packed
+/// again by each block.
+constexpr int64_t kKeptBytes = 4 << 20;
+
 /// The second operand, with the shape [panel, k, column in the panel].
 struct Panels {
   /// The shape of packed panels for `emitExactProduct`.

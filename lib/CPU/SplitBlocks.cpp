@@ -2,7 +2,9 @@
 // and with the array that it stores to cut off below the part. The product then
 // computes only the rows that are left.
 
+#include "FewRows.h"
 #include "Launches.h"
+#include "Matmul.h"
 #include "Schedule.h"
 #include "TileDialect/CPU/Passes.h"
 #include "Window.h"
@@ -31,6 +33,7 @@ struct LoneProduct {
   SmallVector<std::pair<LoadOp, OpOperand *>> movers;
   /// The other arguments that it reads, the first operand's first.
   SetVector<BlockArgument> inputs;
+  MatmulOp matmul;
 };
 } // namespace
 
@@ -52,7 +55,7 @@ std::optional<LoneProduct> LoneProduct::match(KernelOp kernel) {
   if (!left || !left->hasOneUse() || !turned.hasOneUse() ||
       (turned != left && turned.getDefiningOp() != *left->user_begin()))
     return std::nullopt;
-  LoneProduct product{store, {{left, &getOffset(left, axis)}}, {}};
+  LoneProduct product{store, {{left, &getOffset(left, axis)}}, {}, matmul};
 
   Value start = loop.getInitArgs()[0];
   auto old = start.getDefiningOp<LoadOp>();
@@ -111,6 +114,17 @@ static void split(KernelOp kernel, LoneProduct &product) {
       memref::SubViewOp::create(e, store.getArray(), fill(0), sizes, fill(1)));
 }
 
+/// Whether the parts of a block repeat none of its work. They do not if they
+/// read the first operand in place, and share the packed panels of the second.
+static Expr arePartsFree(MatmulOp matmul, const ArrayLayout &left) {
+  if (!matmul.getA().getDefiningOp<LoadOp>() || !cpu::hasOneFloatType(matmul))
+    return 0;
+  ArrayRef<int64_t> shape = getShapeOf(matmul);
+  int64_t rowBytes = shape[1] * getByteSize(matmul.getAccumulationType());
+  return equal(left.strides.back(), 1) & (left.sizes.end()[-2] >= shape[0]) &
+         (left.sizes.back() <= cpu::kKeptBytes / rowBytes);
+}
+
 static void chooseParts(LaunchOp launch, const LoneProduct &product,
                         BlockArgument output) {
   Emitter e(launch);
@@ -122,16 +136,23 @@ static void chooseParts(LaunchOp launch, const LoneProduct &product,
     blocks = blocks * e.toI64(extent);
   // Roughly. It is only a matter of speed.
   Expr products = ArrayLayout(e, getArray(output)).sizes.back();
-  for (const Expr &size : ArrayLayout(e, getArray(product.inputs[0])).sizes)
+  ArrayLayout left(e, getArray(product.inputs[0]));
+  for (const Expr &size : left.sizes)
     products = products * size;
   Expr most = getShapeOf(product.store->getOperand(0))[0] / kLeastRows;
   // One part must not overwrite what another has yet to read.
   for (BlockArgument input : product.inputs)
     most =
         select(cpu::mayOverlap(e, getArray(input), getArray(output)), 1, most);
-  Value shift =
-      e.toIndex(e(callExternal(e, "tileRtCountHalvings", e.getI64Type(),
-                               {e.get(blocks), e.get(products), e.get(most)})));
+  auto count = [&](StringRef function, const Expr &limit) {
+    return e(callExternal(e, function, e.getI64Type(),
+                          {e.get(blocks), e.get(products), e.get(limit)}));
+  };
+  Expr halvings = count("tileRtCountHalvings", most);
+  if (Expr isFree = arePartsFree(product.matmul, left); !isFree.is(0))
+    halvings = max(halvings,
+                   count("tileRtCountSpareHalvings", select(isFree, most, 1)));
+  Value shift = e.toIndex(halvings);
   launch.getGridMutable()[0].set(*(e(launch.getGrid()[0]) << e(shift)));
   launch.getArgumentsMutable().append(shift);
 }

@@ -68,25 +68,39 @@ void tileRtLaunch(TileBlocks run, const int64_t *words, int64_t blocks,
     run(words, 0, blocks);
 }
 
-int64_t tileRtCountHalvings(int64_t blocks, int64_t products, int64_t most) {
+/// Halves blocks for as long as `wants` accepts the number of parts, the cost
+/// of each, and the threads that they are worth.
+static int64_t countHalvings(int64_t blocks, int64_t products, int64_t most,
+                             auto wants) {
   constexpr int64_t kProductsPerNanosecond = 128;
-  // Further parts let a fast core relieve a slow one. A lone block gets none:
-  // it may be a product of few rows, whose parts would be slower to read.
-  constexpr int64_t kPartsForThread = 8;
-  constexpr int64_t kLeastSpareCost = 6000;
   int64_t halvings = 0;
   while (blocks > 0 && blocks < INT32_MAX && 2 << halvings <= most) {
     int64_t parts = blocks << (halvings + 1);
     int64_t cost = tilert::adjustCost(
         std::max<int64_t>(products / kProductsPerNanosecond / parts, 1));
-    int64_t threads = tilert::countThreads(parts, cost);
-    bool wantsSpares = threads > 1 && blocks > 1 && cost >= kLeastSpareCost &&
-                       parts <= kPartsForThread * threads;
-    if (threads <= parts / 2 && !wantsSpares)
+    if (!wants(parts, cost, tilert::countThreads(parts, cost)))
       break;
     ++halvings;
   }
   return halvings;
+}
+
+int64_t tileRtCountHalvings(int64_t blocks, int64_t products, int64_t most) {
+  return countHalvings(blocks, products, most,
+                       [](int64_t parts, int64_t, int64_t threads) {
+                         return threads > parts / 2;
+                       });
+}
+
+int64_t tileRtCountSpareHalvings(int64_t blocks, int64_t products,
+                                 int64_t most) {
+  constexpr int64_t kPartsForThread = 8;
+  constexpr int64_t kLeastCost = 6000;
+  return countHalvings(blocks, products, most,
+                       [](int64_t parts, int64_t cost, int64_t threads) {
+                         return threads > 1 && cost >= kLeastCost &&
+                                parts <= kPartsForThread * threads;
+                       });
 }
 
 static thread_local bool isScratchKept = false;

@@ -51,6 +51,11 @@ def test_either_operand_may_be_the_thin_one(problem, turned):
     assert_product(*run_looped(problem, (64, 32, 16), turned=turned))
 
 
+@pytest.mark.parametrize("rows", [16, 64, 65, 192, 256])
+def test_a_transposed_matrix_that_ends_within_its_tile(rows):
+    assert_product(*run_looped((rows, 2, 3001), (128, 32, 16), turned="a"))
+
+
 @pytest.mark.parametrize("layout", ["[1, ?]", "[?, 2]", "[-700, 1]"])
 def test_strided_arrays(layout):
     layout = f", strided<{layout}, offset: ?>"

@@ -360,7 +360,7 @@ def test_one_product_of_operands_that_end_at_different_depths(left, right, pad):
 @pytest.mark.cpu_only("the CPU splits blocks among threads")
 @pytest.mark.parametrize("turned", ["", "a"])
 @pytest.mark.parametrize("name", ["f32", "f16"])
-@pytest.mark.parametrize(("rows", "tile_rows"), [(128, 128), (50, 128), (99, 75)])
+@pytest.mark.parametrize(("rows", "tile_rows"), [(128, 128), (50, 128), (99, 75), (300, 128)])
 def test_a_long_sum_in_few_blocks(rows, tile_rows, name, turned):
     assert_product(*run_looped((rows, 60, 3001), (tile_rows, 64, 32), (name,) * 3, turned))
 

@@ -50,6 +50,9 @@ void tileRtLaunch(TileBlocks run, const int64_t *words, int64_t blocks,
 /* How often to halve each block of a launch that makes so many multiply-adds,
  * so that no thread is idle. A block has room for `most` parts. */
 int64_t tileRtCountHalvings(int64_t blocks, int64_t products, int64_t most);
+/* The same, so that a fast core has parts to take over from a slow one. */
+int64_t tileRtCountSpareHalvings(int64_t blocks, int64_t products,
+                                 int64_t most);
 
 /* An array that a kernel with `tile.atomic_add` touches. */
 typedef struct {
