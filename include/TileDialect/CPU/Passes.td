@@ -26,7 +26,8 @@ def TileCPUSplitBlocks : Tile_CPUPass<"tile-cpu-split-blocks"> {
   let summary = "Shares a large product of few blocks among threads";
   let description = [{
     If a kernel only stores one sum of matmuls, a launch with fewer blocks than
-    threads cuts each block into parts of 32 rows or more.
+    threads cuts each block into parts of 32 rows or more. Where parts repeat no
+    work, it makes up to 8 for each thread, so that the threads end together.
   }];
 }
 
