@@ -61,6 +61,7 @@ namespace {
 class Job {
 public:
   /// Runs an algorithm of oneTBB, whose tasks must each go through `runTask`.
+  /// Until then, the sanitizer cannot know that they may read their closures.
   void run(auto algorithm) {
     call.isParallel = true;
     showRelease(this);
@@ -118,10 +119,11 @@ struct alignas(64) Share {
 static void runOnThreads(int64_t threads, const auto &work) {
   Job job;
   job.run([&] {
-    tbb::parallel_for(int64_t{0}, threads,
-                      [job = &job, work = &work](int64_t own) {
-                        job->runTask([=] { (*work)(own); });
-                      });
+    tbb::parallel_for(
+        int64_t{0}, threads,
+        [job = &job, work = &work] [[gnu::no_sanitize_thread]] (int64_t own) {
+          job->runTask([=] { (*work)(own); });
+        });
   });
 }
 
@@ -191,12 +193,14 @@ void shareParts(int64_t count, const std::function<void(int64_t)> &run,
     // The value of a range is its first part, which holds all its sums.
     tbb::parallel_deterministic_reduce(
         Range(0, count), int64_t{0},
-        [job = &job, run = &run](const Range &one, int64_t) {
+        [job = &job, run = &run] [[gnu::no_sanitize_thread]] (const Range &one,
+                                                              int64_t) {
           int64_t part = one.begin();
           job->runTask([=] { (*run)(part); });
           return part;
         },
-        [job = &job, join = &join](int64_t into, int64_t from) {
+        [job = &job, join = &join] [[gnu::no_sanitize_thread]] (int64_t into,
+                                                                int64_t from) {
           job->runLaterTask([=] { (*join)(into, from); });
           return into;
         });
