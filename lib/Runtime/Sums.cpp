@@ -6,10 +6,9 @@
 // groups, of the flattened grid. In order of preference:
 //
 //   1. Each group runs in order, on one thread at a time, and adds in place.
-//   2. The grid is cut into fixed parts, one or a few for each thread. Each
-//   part
-//      but the first sums into private copies of the arrays whose groups are
-//      too long, and the copies are added up in a fixed order.
+//   2. The grid is cut into fixed parts, one or a few for each thread. All but
+//      the first sum into private copies of the arrays whose groups are too
+//      long, and the copies are added up in a fixed order.
 //   3. The blocks take turns.
 
 #include "Call.h"
