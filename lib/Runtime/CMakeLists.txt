@@ -31,6 +31,8 @@ target_link_libraries(TileRuntime PRIVATE TBB::tbb ${CMAKE_DL_LIBS})
 set_target_properties(TileRuntime PROPERTIES BUILD_RPATH $ORIGIN UNITY_BUILD OFF)
 target_include_directories(TileRuntime PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+# At -O2 alone, GCC fills an array one element at a time.
+target_compile_options(TileRuntime PRIVATE -ftree-vectorize)
 # Calls within the library need not go through the PLT.
 target_compile_options(TileRuntime PRIVATE -fno-semantic-interposition)
 target_link_options(TileRuntime PRIVATE LINKER:-Bsymbolic-functions)
