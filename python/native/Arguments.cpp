@@ -53,6 +53,7 @@ namespace {
 struct Library {
   const ExchangeAPI *api = nullptr;
   bool isTorch = false;
+  bool isNumPy = false;
 };
 } // namespace
 
@@ -68,8 +69,10 @@ static const Library &findLibrary(nb::handle type) {
         PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
   while (api && api->version.major != 1)
     api = api->older;
+  std::string_view name = reinterpret_cast<PyTypeObject *>(type.ptr())->tp_name;
   Library library{api,
-                  nb::hasattr(type, "is_neg") && nb::hasattr(type, "_version")};
+                  nb::hasattr(type, "is_neg") && nb::hasattr(type, "_version"),
+                  name == "numpy.ndarray"};
   // No other type may come to have its address.
   return known[type.inc_ref().ptr()] = library;
 }
@@ -108,10 +111,53 @@ void Argument::keepLayout(TileArray &array) {
   array.strides = strides.data();
 }
 
+/// The DLPack code for a native format of Python's `struct` module.
+static std::optional<uint8_t> findCode(std::string_view format) {
+  constexpr std::pair<std::string_view, uint8_t> kLetters[] = {
+      {"fde", TileFloat},
+      {"bhilq", TileInt},
+      {"BHILQ", TileUnsigned},
+      {"?", TileBool}};
+  for (auto [letters, code] : kLetters)
+    if (format.size() == 1 && letters.contains(format))
+      return code;
+  if (format == "Zf" || format == "Zd")
+    return TileComplex;
+  return std::nullopt;
+}
+
+/// NumPy lends a buffer in a fraction of the time that its `__dlpack__` takes.
+/// This gives nothing for an unusual array, which DLPack then takes or refuses.
+std::optional<TileArray> Argument::takeBuffer(nb::handle object, bool writes) {
+  Py_buffer view;
+  if (PyObject_GetBuffer(object.ptr(), &view,
+                         writes ? PyBUF_RECORDS : PyBUF_RECORDS_RO) != 0) {
+    PyErr_Clear();
+    return std::nullopt;
+  }
+  // The caller holds the array, which keeps its memory.
+  std::unique_ptr<Py_buffer, void (*)(Py_buffer *)> loan(&view,
+                                                         PyBuffer_Release);
+  std::optional<uint8_t> code = findCode(view.format);
+  if (!code || view.ndim > std::ssize(shape))
+    return std::nullopt;
+  for (int axis = 0; axis < view.ndim; ++axis) {
+    if (view.strides[axis] % view.itemsize != 0)
+      return std::nullopt;
+    shape[axis] = view.shape[axis];
+    strides[axis] = view.strides[axis] / view.itemsize;
+  }
+  TileType type{*code, static_cast<uint8_t>(8 * view.itemsize), 1};
+  return TileArray{view.buf,     TileOnHost,     0, view.ndim, type,
+                   shape.data(), strides.data(), 0};
+}
+
 TileArray Argument::takeArray(nb::handle object, bool writes, size_t number) {
   if (nb::isinstance<DeviceArray>(object))
     return nb::cast<const DeviceArray &>(object).describe();
   const Library &library = findLibrary(object.type());
+  if (auto lent = library.isNumPy ? takeBuffer(object, writes) : std::nullopt)
+    return *lent;
   api = library.api;
   TileArray array{};
   bool isReadOnly = false;

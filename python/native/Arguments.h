@@ -9,6 +9,7 @@
 
 #include <array>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -46,6 +47,7 @@ public:
   bool findStream(const TileArray &array, void *&stream) const;
 
 private:
+  std::optional<TileArray> takeBuffer(nb::handle object, bool writes);
   void keepLayout(TileArray &array);
 
   nb::object capsule;

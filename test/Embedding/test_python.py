@@ -83,6 +83,20 @@ def test_views_are_used_in_place():
         copier(whole).f(whole[:, ::2], whole[:3])
 
 
+@pytest.mark.parametrize("name", [name for name in TYPES if name != "bf16"])
+def test_a_subclass_takes_the_way_of_other_libraries(name):
+    x, y = random((3, 5), name), random((5, 3), name, 1).T
+    copier(x, layout=ANY).f(x[::-1].view(np.recarray), y.view(np.recarray))
+    assert_same(y, x[::-1])
+
+
+def test_a_complex_field_between_elements():
+    records = np.zeros((2, 2), "c8,f4")
+    y = np.zeros((2, 2), np.complex64)
+    with pytest.raises(ArgumentError, match="multiple of itemsize"):
+        copier(y, layout=ANY).f(records["f0"], y)
+
+
 class Old:
     """An array from before DLPack 1."""
 
@@ -114,6 +128,10 @@ def test_a_read_only_array_is_read_but_never_written():
         (np.zeros(2, np.float32), "the rank is 1, not 2"),
         (np.zeros((2, 2), ">f4"), "native byte order"),
         (np.zeros(17, np.uint8)[1:].view(np.float32).reshape(2, 2), "not aligned to 4 bytes"),
+        (np.zeros((2, 2), "f4,u1")["f0"], "multiple of itemsize"),
+        (np.zeros((2, 2), "f4,f4"), "this ndarray is none"),
+        (np.zeros((2, 2), "M8[s]"), "this ndarray is none"),
+        (np.zeros((1,) * 9, np.float32), "0 to 8 axes"),
         ([[1.0]], "this list is none"),
         (None, "this NoneType is none"),
     ],
