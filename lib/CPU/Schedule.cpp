@@ -191,6 +191,29 @@ ArrayRef<Value> Schedule::getDying(Operation *op) const {
   return found == dying.end() ? ArrayRef<Value>() : found->second;
 }
 
+bool areInDifferentPlanes(Operation *a, Operation *b) {
+  using Plane = std::pair<Value, ValueRange>;
+  auto getPlane = [](Operation *op) -> Plane {
+    if (auto load = dyn_cast<LoadOp>(op))
+      return {load.getArray(),
+              load.getOffsets().drop_back(getShapeOf(load).size())};
+    if (auto store = dyn_cast<StoreOp>(op))
+      return {store.getArray(), store.getOffsets().drop_back(
+                                    getShapeOf(store.getValue()).size())};
+    return {};
+  };
+  auto [array, offsets] = getPlane(a);
+  auto [other, otherOffsets] = getPlane(b);
+  // The planes of a strided array may share memory.
+  return array && array == other &&
+         cast<MemRefType>(array.getType()).getLayout().isIdentity() &&
+         llvm::any_of(llvm::zip(offsets, otherOffsets), [](auto pair) {
+           auto first = getConstantIntValue(std::get<0>(pair));
+           auto second = getConstantIntValue(std::get<1>(pair));
+           return first && second && first != second;
+         });
+}
+
 SmallVector<Operation *> Schedule::getWritesDuring(LoadOp load) const {
   Operation *last = lastUses.lookup(load);
   // `x = f(x)` reads each element before it writes the same one.
@@ -208,7 +231,8 @@ SmallVector<Operation *> Schedule::getWritesDuring(LoadOp load) const {
     at = sites.lookup_or(at, at);
     auto store = dyn_cast<StoreOp>(write);
     return at && load->isBeforeInBlock(at) && !last->isBeforeInBlock(at) &&
-           !(store && isInPlaceMap(store));
+           !(store && isInPlaceMap(store)) &&
+           !areInDifferentPlanes(load, write);
   });
 }
 

@@ -35,6 +35,10 @@ LoadOp findZeroPaddedLoad(Value tile, int64_t &axis);
 /// The array that `op` writes, or null.
 Value getWrittenArray(Operation *op);
 
+/// Whether two loads or stores keep to different planes of one array, as those
+/// at `[0, %i]` and `[1, %j]` do if their tiles have one axis.
+bool areInDifferentPlanes(Operation *a, Operation *b);
+
 class Schedule {
 public:
   explicit Schedule(Region &function);

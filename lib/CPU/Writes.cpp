@@ -117,8 +117,11 @@ void TileLowering::emitTogether(Source &source, ArrayRef<Operation *> users) {
       return emitReduce(e, reduce, source, getDestination(reduce), scalars);
     }
     Operation *last = writes.back();
-    write(last, Producer::RowLoop,
-          mayChange(getWrittenArray(last), writes.drop_back()),
+    auto rivals =
+        llvm::filter_to_vector(writes.drop_back(), [&](Operation *op) {
+          return !areInDifferentPlanes(op, last);
+        });
+    write(last, Producer::RowLoop, mayChange(getWrittenArray(last), rivals),
           [&](const View &target) {
             source.outputs.emplace_back(getNumber(last), target);
             self(self, writes.drop_back());

@@ -1,5 +1,7 @@
 """A block sees its program as written, even when the arguments overlap."""
 
+import itertools
+
 import numpy as np
 import pytest
 from harness import assert_same, random, run
@@ -96,4 +98,30 @@ def test_one_array_updated_in_place(shift):
     }}"""
     (actual,) = run(text, x, grid=1)
     x[5 + shift : 95 + shift] = x[5:95] * x[5:95]
+    assert_same(actual, x)
+
+
+@pytest.mark.parametrize("planes", [(0, *rest) for rest in itertools.product([0, 1], repeat=3)])
+@pytest.mark.parametrize("shift", [0, 1])
+def test_the_planes_of_one_array(planes, shift):
+    x = random((2, 100), "i32")
+    p, q, r, s = planes
+    text = f"""!x = memref<2x100xi32>
+    !t = tensor<90xi32>
+    tile.kernel @main(%x: !x) {{
+        %c0 = arith.constant 0 : index
+        %c1 = arith.constant 1 : index
+        %a = tile.load %x[%c{p}, %c0] : !x -> !t
+        %b = tile.load %x[%c{q}, %c0] : !x -> !t
+        %y:2 = tile.map (%u = %a, %v = %b) : !t, !t -> !t, !t {{
+          %sum = arith.addi %u, %v : i32
+          %product = arith.muli %u, %v : i32
+          tile.yield %sum, %product : i32, i32
+        }}
+        tile.store %y#0, %x[%c{r}, %c{shift}] : !t, !x
+        tile.store %y#1, %x[%c{s}, %c0] : !t, !x
+        tile.return
+    }}"""
+    (actual,) = run(text, x, grid=1)
+    x[r, shift : 90 + shift], x[s, :90] = x[p, :90] + x[q, :90], x[p, :90] * x[q, :90]
     assert_same(actual, x)
