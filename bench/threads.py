@@ -23,6 +23,8 @@ from bench.measure import list_cases
 ROWS = "^(matmul f|attention|MLP step f32|gated|3x3|FFT 1000 .* 4 MiB|16384 Cholesky)"
 ROUNDS = 25
 SECONDS = 0.03
+# A processor that has been idle can take 10 ms to reach its speed.
+WARMING_SECONDS = 0.015
 CORES = sorted(os.sched_getaffinity(0))[:2]
 
 
@@ -40,17 +42,21 @@ def make_arguments(case: Case) -> list[Array]:
     return arrays + [aligned_zeros(x.shape, x.dtype) for x in inputs if is_float(x)]
 
 
-def get_rate(call: Callable[[], object], cores: list[int]) -> float:
-    """Calls in a second, from the median time. The first call wakes the threads."""
-    os.sched_setaffinity(0, cores)
-    call()
+def time_calls(call: Callable[[], object], seconds: float) -> list[float]:
     times: list[float] = []
-    end = time.perf_counter() + SECONDS
+    end = time.perf_counter() + seconds
     while not times or time.perf_counter() < end:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
-    return 1 / statistics.median(times)
+    return times
+
+
+def get_rate(call: Callable[[], object], cores: list[int]) -> float:
+    """Calls in a second, from the median time."""
+    os.sched_setaffinity(0, cores)
+    time_calls(call, WARMING_SECONDS)
+    return 1 / statistics.median(time_calls(call, SECONDS))
 
 
 def prepare(case: Case, pool: ThreadPoolExecutor) -> Callable[[], tuple[float, float, float]]:
