@@ -1,4 +1,5 @@
 tile_library(TileCPU
+  BandProducts.cpp
   BlockMerger.cpp
   Contraction.cpp
   ControlFlow.cpp

@@ -14,6 +14,7 @@
 
 #include "FewRows.h"
 #include "Matmul.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 
 namespace mlir::tile::cpu {
 namespace {
@@ -165,11 +166,22 @@ private:
       a.base = *select(direct, e(place.base), e(a.base));
       a.strides[0] = select(direct, place.strides[0], a.strides[0]);
     }
-    e.when(!direct, [&] { gatherA(chunk, gathered); });
+    e.when(!direct, [&] { gatherA(chunk, rows, gathered); });
     return a;
   }
 
-  void gatherA(const Chunk &chunk, const View &gathered) {
+  void gatherA(const Chunk &chunk, const Expr &rows, const View &gathered) {
+    int64_t axis = 1;
+    if (LoadOp load = findZeroPaddedLoad(matmul.getA(), axis);
+        slides(load, axis) && depth > 1 &&
+        load.getType().getElementType() == form.left) {
+      // One window for the whole chunk reads long runs of memory.
+      SmallVector<int64_t> order{1 - axis, axis};
+      return getWindow(load, chunk.first,
+                       applyPermutation(gathered.shape, order))
+          .transpose(order)
+          .readInto(gathered, {}, {{rows, chunk.depth}});
+    }
     auto getPart = [&](const Expr &i) {
       return gathered.slice(1, i * depth, depth);
     };
@@ -181,11 +193,6 @@ private:
         copy(e, lowering.getView(matmul.getA()), getPart(i),
              matmul.getIsUnsigned());
       });
-    if (!load.getPad() && slides(load, 1)) {
-      // One window for the whole chunk reads long runs of memory.
-      return getWindow(load, chunk.first, gathered.shape)
-          .readInto(gathered, {}, chunk.depth);
-    }
     forEachTrip(Slice(loop, load->getOperands()), chunk, [&](const Expr &i) {
       lowering.getWindow(load.getArray(), load.getOffsets(), load)
           .readInto(getPart(i), lowering.scalars.lookupOrNull(load.getPad()));
@@ -244,7 +251,8 @@ private:
         Window strip = whole.slice(1, column, panelWidth);
         e.loop(0, chunk.trips, 1, [&](Expr i) {
           strip.slice(0, i * depth, depth)
-              .readInto(getPart(i)[column / panelWidth], {}, panelWidth);
+              .readInto(getPart(i)[column / panelWidth], {},
+                        {{depth, panelWidth}});
         });
       });
     };

@@ -1,158 +1,21 @@
 #include "FewRows.h"
 
-#include "Shared.h"
-#include "Strip.h"
+#include "BandProducts.h"
 #include "TileDialect/Analysis/Ownership.h"
 #include "llvm/Support/CheckedArithmetic.h"
 
 namespace mlir::tile::cpu {
 
 constexpr int64_t kBandBytes = 16 << 10;
+/// The room for a copy of a first operand whose rows are not contiguous.
+constexpr int64_t kThinBytes = 256 << 10;
 /// Rows that are closer than this are as good as one run of memory.
 constexpr int64_t kFarBytes = 2 << 10;
-/// The rows or columns read in one pass. A processor follows only so many.
-constexpr int64_t kStreams = 8;
 
 bool hasOneFloatType(MatmulOp matmul) {
   Type type = matmul.getAccumulationType();
   return type.isFloat() && getElementTypeOrSelf(matmul.getA()) == type &&
          getElementTypeOrSelf(matmul.getB()) == type;
-}
-
-static int64_t getPanelWidth(const VectorEmitter &e, const ProductForm &form) {
-  return e.getNativeWidth(form.real) * getMostVectors(e);
-}
-
-/// Calls `use` with each vector of the wanted rows and columns, which it gives
-/// as a function from a matrix to a view that starts there.
-static void forEachVector(VectorEmitter &e, const Product &product, auto use) {
-  int64_t width = e.getNativeWidth(product.form.real);
-  e.loop(0, product.rows, 1, [&](Expr row) {
-    e.loop(0, product.columns, width, [&](Expr first) {
-      use(width, [&](const View &matrix) {
-        View line = matrix[row].slice(0, first, width);
-        line.clip = std::make_shared<View::Clip>(
-            View::Clip{product.columns - first, e.get(0, matrix.element)});
-        return line;
-      });
-    });
-  });
-}
-
-/// The result has room for whole vectors.
-static void clear(VectorEmitter &e, const Product &product) {
-  forEachVector(e, product, [&](int64_t width, auto locate) {
-    e.store(locate(product.result).getAddress(e),
-            e.getZeros(product.form.real, width));
-  });
-}
-
-/// `result = a * panels`, a few rows of the second at a time.
-template <int64_t Rows>
-static void multiplyByRows(VectorEmitter &e, const Product &product) {
-  clear(e, product);
-  Product pass = product;
-  pass.addend = pass.result;
-  int64_t panelWidth = getPanelWidth(e, product.form);
-  e.loop(0, product.depth, Rows, [&](Expr k) {
-    pass.a = product.a.slice(1, k, 1);
-    pass.panels = product.panels.slice(0, k, 1);
-    pass.panels.shape = {1, 1, panelWidth};
-    pass.panels.strides = {panelWidth, product.panels.strides[0], 1};
-    pass.depth = min(product.depth - k, Rows);
-    emitExactProduct(e, pass);
-  });
-}
-
-/// The same for `panels` that are transposed, a few of their rows at a time.
-/// Those stay in L1 for all rows of the first. They fill at least one vector.
-static void multiplyByColumns(VectorEmitter &e, const Product &product) {
-  constexpr int64_t kRunBytes = 2 << 10;
-  clear(e, product);
-  const ProductForm &form = product.form;
-  int64_t width = e.getNativeWidth(form.real);
-  Expr run = select(product.rows > 1, kRunBytes, 8 * kRunBytes) /
-             getByteSize(form.real);
-  Value zero = e.getZeros(form.real, width)[0];
-  auto addRun = [&](const Expr &row, const Expr &column, const Expr &begin) {
-    SmallVector<View> lines;
-    for (const Expr &j : countFrom(column, kStreams))
-      lines.push_back(product.panels[min(j, product.columns - 1)].settle(e));
-    View left = product.a[row].settle(e);
-    auto step = [&](const Expr &k, ValueRange sums, const Expr &isNew) {
-      auto read = [&](const View &line) {
-        return select(isNew, e(e.convert(line.read(e, k, width), form.real)[0]),
-                      e(zero));
-      };
-      Value a = *read(left);
-      return llvm::map_to_vector(
-          llvm::zip(lines, sums), [&](auto pair) -> Value {
-            auto [line, sum] = pair;
-            return LLVM::FMulAddOp::create(e, a, *read(line), sum);
-          });
-    };
-    Expr end = min(begin + run, product.depth);
-    Expr whole = end & -width;
-    Emitter::Values sums =
-        e.loop(begin, whole, width, Emitter::Values(kStreams, zero),
-               [&](Expr k, ValueRange carried) { return step(k, carried, 1); });
-    // The last vector overlaps the one before, since few types have masked
-    // loads.
-    sums = e.choose(
-        whole < end,
-        [&] {
-          return step(end - width, sums,
-                      !e.getMask(form.real, width, whole + width - end));
-        },
-        [&] { return sums; });
-    for (Value &sum : sums)
-      sum = sumLanes(e, sum);
-    e.addTo(product.result[{row, column}].getAddress(e), form.real,
-            {concatLanes(e, sums)});
-  };
-  e.loop(0, product.columns, kStreams, [&](Expr column) {
-    e.loop(0, product.depth, run, [&](Expr begin) {
-      e.loop(0, product.rows, 1, [&](Expr row) { addRun(row, column, begin); });
-    });
-  });
-}
-
-/// `result = a + addend`.
-static void addPlain(VectorEmitter &e, const Product &product) {
-  forEachVector(e, product, [&](int64_t width, auto locate) {
-    auto read = [&](const View &matrix) {
-      return e(locate(matrix).read(e, 0, width)[0]);
-    };
-    locate(product.result)
-        .write(e, 0, width, {*(read(product.a) + read(*product.addend))});
-  });
-}
-
-/// The same for an `a` that is transposed.
-static void addTurned(VectorEmitter &e, const Product &product) {
-  e.loop(0, product.columns, 1, [&](Expr column) {
-    e.loop(0, product.rows, 1, [&](Expr row) {
-      Expr sum = e(product.a[{column, row}].readScalar(e)[0]) +
-                 e((*product.addend)[{row, column}].readScalar(e)[0]);
-      e.store(product.result[{row, column}].getAddress(e), {*sum});
-    });
-  });
-}
-
-/// Calls one function for all shapes and strides.
-static void callGeneral(VectorEmitter &e, StringRef purpose, Product product,
-                        void (*emit)(VectorEmitter &, const Product &)) {
-  auto loosen = [&](View &view) {
-    view.shape = {1, e.getNativeWidth(view.element)};
-    view.strides = {conceal(e, view.strides[0]), 1};
-  };
-  for (View *view : {&product.a, &product.panels, &product.result})
-    loosen(*view);
-  if (product.addend)
-    loosen(*product.addend);
-  for (Expr *extent : {&product.depth, &product.rows, &product.columns})
-    *extent = conceal(e, *extent);
-  callProduct(e, purpose, product, emit);
 }
 
 namespace {
@@ -188,6 +51,44 @@ struct FewRows {
 };
 } // namespace
 
+/// The first operand, with contiguous rows. `gatherThin` fills it.
+static View placeThin(VectorEmitter &e, const FewRows &sum) {
+  const View &source = sum.a.place;
+  Expr isInPlace = equal(source.strides[1], 1);
+  if (isInPlace.is(1))
+    return source;
+  int64_t bytes = getByteSize(source.element);
+  int64_t line = kCacheLine / bytes;
+  View thin = View::allocate(e, source.element, {1, kThinBytes / bytes});
+  thin.base = *select(isInPlace, e(source.getAddress(e)), e(thin.base));
+  // An odd number of lines keeps its rows from sharing cache sets.
+  thin.strides[0] =
+      select(isInPlace, source.strides[0], ((sum.depth + line) & -line) | line);
+  return thin;
+}
+
+/// Whether the first operand needs no copy, or a copy fits and repays its cost.
+static Expr canPlaceThin(const FewRows &sum) {
+  constexpr int64_t kLeastUses = 8;
+  const auto &[place, size, reach] = sum.a;
+  Expr room =
+      (kThinBytes / max(size, 1) - 2 * kCacheLine) / getByteSize(place.element);
+  return equal(place.strides[1], 1) |
+         ((sum.depth <= room) &
+          (size <= min(sum.b.size, sum.b.place.shape[0]) / kLeastUses));
+}
+
+static void gatherThin(VectorEmitter &e, const FewRows &sum, const View &thin) {
+  const View &source = sum.a.place;
+  e.when(!equal(source.strides[1], 1), [&] {
+    e.loop(0, sum.a.reach, 1, [&](Expr row) {
+      e.loop(0, sum.depth, 1, [&](Expr k) {
+        thin[row].write(e, k, 1, source[{row, k}].readScalar(e));
+      });
+    });
+  });
+}
+
 /// With `isTurned`, the operands and extents of `sum` have changed places, but
 /// its addend and result are as they were.
 static Expr emitSum(VectorEmitter &e, const FewRows &sum, const Expr &isAllowed,
@@ -210,12 +111,16 @@ static Expr emitSum(VectorEmitter &e, const FewRows &sum, const Expr &isAllowed,
   if (width % panel == 0 && a.place.element == form.real &&
       b.place.element == form.real)
     byRows = equal(across, 1) & (isTurned ? !equal(down, 1) : isFar) &
-             (b.reach >= read) & (a.size <= kBandRows);
+             (b.reach >= (isTurned ? max(columns, panel) : read)) &
+             (a.size <= kBandRows);
+  // Turning the result back takes as long as a short sum.
+  if (isTurned)
+    byRows = byRows & ((a.size <= 4) | (depth >= 4 * a.size));
   // Each row adds up the lanes of its sums, which only long sums repay.
   Expr byColumns = equal(down, 1) & (!equal(across, 1)) &
                    (depth >= a.size * (kCacheLine / bytes)) &
                    (b.reach >= columns);
-  Expr isUsed = isAllowed & (a.size <= height) & equal(a.place.strides[1], 1) &
+  Expr isUsed = isAllowed & (a.size <= height) & canPlaceThin(sum) &
                 (byRows | byColumns) & (sweep ? 1 : rows <= a.reach);
   if (isUsed.is(0))
     return 0;
@@ -226,23 +131,31 @@ static Expr emitSum(VectorEmitter &e, const FewRows &sum, const Expr &isAllowed,
   View band =
       View::of(e.advance(e.scratch, e.arena.reserve(height * stride * bytes)),
                form.real, {height, stride});
-  auto multiply = [&](StringRef purpose, const View &right, const Expr &extent,
-                      auto emit) {
-    callGeneral(
-        e, purpose,
-        {form, a.place, right, std::nullopt, band, depth, a.reach, extent},
-        emit);
+  View thin = placeThin(e, sum);
+  auto multiply = [&](BandStep step, const View &right, const Expr &first,
+                      const Expr &extent) {
+    emitBandStep(e, step,
+                 {form, thin, right.slice(1, first, 1), std::nullopt,
+                  band.slice(1, first, 1), depth, a.reach, extent});
   };
-  e.when(isUsed & byColumns,
-         [&] { multiply("by columns ", b.place, columns, multiplyByColumns); });
   auto [before, left] = sweep.value_or(Sweep());
   Expr position = select(byRows, before % tiles, 0);
-  e.when(isUsed & byRows & equal(position, 0), [&] {
-    View right = b.place.transpose({1, 0});
-    if (isTurned)
-      return multiply("by short rows ", right, read, multiplyByRows<64>);
-    multiply("by rows ", right, width * min(min(left, tiles), b.reach / width),
-             multiplyByRows<kStreams>);
+  e.when(isUsed & equal(position, 0), [&] {
+    gatherThin(e, sum, thin);
+    e.when(byColumns,
+           [&] { multiply(BandStep::ByColumns, b.place, 0, columns); });
+    e.when(byRows, [&] {
+      View right = b.place.transpose({1, 0});
+      if (!isTurned)
+        return multiply(BandStep::ByRows, right, 0,
+                        width * min(min(left, tiles), b.reach / width));
+      // A last panel that would leave the array overlaps the one before.
+      Expr whole = min(read, b.reach / panel * panel);
+      e.when(whole < read, [&] {
+        multiply(BandStep::ByShortRows, right, columns - panel, panel);
+      });
+      multiply(BandStep::ByShortRows, right, 0, whole);
+    });
   });
 
   // The next trips need the band even if this one cannot use it.
@@ -252,8 +165,7 @@ static Expr emitSum(VectorEmitter &e, const FewRows &sum, const Expr &isAllowed,
     Product last{form, part, part, addend, result, 0, rows, columns};
     if (isTurned)
       std::swap(last.rows, last.columns);
-    callGeneral(e, isTurned ? "add turned " : "add ", last,
-                isTurned ? addTurned : addPlain);
+    emitBandStep(e, isTurned ? BandStep::AddTurned : BandStep::Add, last);
   });
   return isUsed;
 }

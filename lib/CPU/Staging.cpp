@@ -272,7 +272,7 @@ Span Span::find(const Expr &offset, const Expr &size, const Expr &extent) {
 void stageMatrix(VectorEmitter &e, Direction direction, const View &tile,
                  const View &array, ArrayRef<Expr> offsets,
                  ArrayRef<Expr> sizes, Value pad,
-                 const std::optional<Expr> &columns) {
+                 const std::optional<Extents> &wanted) {
   constexpr int64_t kLeastRows = 16;
   constexpr int64_t kLeastElements = 1024;
   int64_t height = tile.shape[0];
@@ -287,10 +287,12 @@ void stageMatrix(VectorEmitter &e, Direction direction, const View &tile,
     Stager(inner, direction, v, n).emit();
   };
   bool isSmall = height < kLeastRows || height * length < kLeastElements;
-  if ((isSmall && !columns) || length % width != 0)
+  if ((isSmall && !wanted) || length % width != 0)
     return emit(e, views, numbers);
-  if (columns)
-    numbers[1] = (*columns + (width - 1)) & -width;
+  if (wanted) {
+    numbers[0] = wanted->rows;
+    numbers[1] = (wanted->columns + (width - 1)) & -width;
+  }
 
   for (View &view : MutableArrayRef(views).take_front(2)) {
     view.shape = {std::min(height, kLeastRows), width};

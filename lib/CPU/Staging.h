@@ -19,13 +19,18 @@ struct Span {
   Expr end;
 };
 
+struct Extents {
+  Expr rows;
+  Expr columns;
+};
+
 /// The rows of `tile` are contiguous. `array` starts at `offsets` in a matrix
-/// of those `sizes`. On the way in, what lies outside becomes `pad`. With
-/// `columns`, the tile's later ones need not move.
+/// of those `sizes`. On the way in, what lies outside becomes `pad`. What
+/// lies beyond the `wanted` rows and columns need not move.
 void stageMatrix(VectorEmitter &e, Direction direction, const View &tile,
                  const View &array, ArrayRef<Expr> offsets,
                  ArrayRef<Expr> sizes, Value pad,
-                 const std::optional<Expr> &columns);
+                 const std::optional<Extents> &wanted);
 
 } // namespace mlir::tile::cpu
 

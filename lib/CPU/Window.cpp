@@ -119,9 +119,9 @@ View Window::read(Value pad, const Expr &mustCopy) const {
 }
 
 void Window::readInto(const View &target, Value pad,
-                      const std::optional<Expr> &columns) const {
+                      const std::optional<Extents> &wanted) const {
   stage(target, Direction::In,
-        pad ? pad : createZero(e, e.getLoc(), place.element), columns);
+        pad ? pad : createZero(e, e.getLoc(), place.element), wanted);
 }
 
 void Window::write(function_ref<void(const View &)> produce,
@@ -173,7 +173,7 @@ Expr Window::allowStreaming(const Expr &wanted) {
 }
 
 void Window::stage(const View &tile, Direction direction, Value pad,
-                   const std::optional<Expr> &columns) const {
+                   const std::optional<Extents> &wanted) const {
   // The matrices lie on the vectors' axis and the one before. The others are in
   // or out for a whole matrix.
   int64_t last = place.getVectorAxis();
@@ -199,7 +199,7 @@ void Window::stage(const View &tile, Direction direction, Value pad,
     SmallVector<Expr> limits = getPair(sizes, 1);
     limits[0] = select(exists, limits[0], 0);
     stageMatrix(e, direction, getMatrix(tile), getMatrix(place),
-                getPair(offsets, 0), limits, pad, columns);
+                getPair(offsets, 0), limits, pad, wanted);
   });
 }
 

@@ -36,10 +36,10 @@ public:
   Expr allowStreaming(const Expr &wanted);
   /// The tile's elements; `pad` may be null for zero.
   View read(Value pad, const Expr &mustCopy = 0) const;
-  /// Copies them to `target`, which has contiguous rows. With `columns`, later
-  /// ones may be left out.
+  /// Copies them to `target`, which has contiguous rows. Those beyond what is
+  /// `wanted` may be left out.
   void readInto(const View &target, Value pad,
-                const std::optional<Expr> &columns = {}) const;
+                const std::optional<Extents> &wanted = {}) const;
   /// Has `produce` fill a view, and leaves its contents in the window.
   void write(function_ref<void(const View &)> produce,
              const Expr &mustCopy = 0) const;
@@ -64,7 +64,7 @@ private:
   /// `place` if `direct` holds, or else `staged`.
   View choose(const Expr &direct, const View &staged, Value pad) const;
   void stage(const View &tile, Direction direction, Value pad = {},
-             const std::optional<Expr> &columns = {}) const;
+             const std::optional<Extents> &wanted = {}) const;
 
   VectorEmitter &e;
   View place;

@@ -51,9 +51,15 @@ def test_either_operand_may_be_the_thin_one(problem, turned):
     assert_product(*run_looped(problem, (64, 32, 16), turned=turned))
 
 
-@pytest.mark.parametrize("rows", [16, 64, 65, 192, 256])
+@pytest.mark.parametrize("rows", [5, 16, 17, 50, 64, 65, 100, 192, 256])
 def test_a_transposed_matrix_that_ends_within_its_tile(rows):
     assert_product(*run_looped((rows, 2, 3001), (128, 32, 16), turned="a"))
+
+
+@pytest.mark.parametrize("name", ["f16", "f32"])
+@pytest.mark.parametrize("depth", [8160, 8161, 8192, 16321])
+def test_a_thin_operand_that_fills_the_room_for_its_copy(depth, name):
+    assert_product(*run_looped((64, 8, depth), (64, 16, 16), (name, name, "f32")))
 
 
 @pytest.mark.parametrize("layout", ["[1, ?]", "[?, 2]", "[-700, 1]"])
