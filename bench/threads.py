@@ -20,7 +20,7 @@ from bench import workloads
 from bench.case import ROOT, Array, Case, Group, aligned_zeros, is_float, make_arrays
 from bench.measure import list_cases
 
-ROWS = "^(matmul f|attention|MLP step f32|gated|3x3|FFT 1000 .* 4 MiB|16384 Cholesky)"
+ROWS = "^(matmul f|attention|MLP|gated|3x3|FFT 1000 .* 4 MiB|16384 Cholesky)"
 ROUNDS = 25
 SECONDS = 0.03
 # A processor that has been idle can take 10 ms to reach its speed.
