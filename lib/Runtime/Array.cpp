@@ -53,13 +53,29 @@ ElementType getPartType(ElementType type) {
   return type == ElementType::ComplexF32 ? ElementType::F32 : ElementType::F64;
 }
 
+static constexpr int64_t kAlignment = 64;
+
+/// One plain allocation holds the count and the bytes. That is much faster than
+/// an aligned one and a separate count.
+static std::shared_ptr<std::byte> allocateFewBytes(int64_t bytes) try {
+  size_t room = std::max<int64_t>(bytes, 0) + kAlignment;
+  auto block = std::make_shared_for_overwrite<std::byte[]>(room);
+  void *first = block.get();
+  std::align(kAlignment, 1, first, room);
+  return {std::move(block), static_cast<std::byte *>(first)};
+} catch (const std::bad_alloc &) {
+  return nullptr;
+}
+
 std::shared_ptr<std::byte> allocateBytes(int64_t bytes) {
+  constexpr int64_t kFewBytes = 64 << 10;
+  if (bytes < kFewBytes)
+    return allocateFewBytes(bytes);
   // Large arrays ask for huge pages, as NumPy's do: they spare the TLB.
   constexpr int64_t kHugePage = 2 << 20;
   bool isLarge = bytes >= kHugePage;
   void *memory = nullptr;
-  if (posix_memalign(&memory, isLarge ? kHugePage : 64,
-                     std::max<int64_t>(bytes, 1)) != 0)
+  if (posix_memalign(&memory, isLarge ? kHugePage : kAlignment, bytes) != 0)
     return nullptr;
   if (isLarge)
     madvise(memory, bytes, MADV_HUGEPAGE);

@@ -9,9 +9,9 @@
 
 #include <atomic>
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <string>
-#include <unordered_map>
 #include <utility>
 
 namespace tilert {
@@ -50,7 +50,7 @@ struct Call {
   alignas(64) std::atomic<int64_t> turn = 0;
   /// Its own cache line, since blocks contend for it.
   alignas(64) tbb::spin_mutex atomics;
-  std::unordered_map<void *, std::shared_ptr<std::byte>> allocations;
+  std::map<void *, std::shared_ptr<std::byte>> allocations;
 };
 
 /// The bytes in use on this thread's tape.

@@ -2,6 +2,7 @@
 
 #include "Call.h"
 #include "Pool.h"
+#include "Scratch.h"
 #include "Threads.h"
 
 #include <algorithm>
@@ -61,7 +62,8 @@ bool Memory::copy(const PackedArray &to, const PackedArray &from) const {
 void Memory::fill(const PackedArray &to, const void *value) const {
   if (stream)
     return stream->fill(to, value, to.shape, to.elementBytes);
-  std::vector<int64_t> zeros(to.shape.size());
+  Scratch<int64_t, 8> zeros(to.shape.size());
+  std::ranges::fill(zeros, 0);
   copyOnHost(to, {static_cast<std::byte *>(const_cast<void *>(value)), zeros});
 }
 

@@ -63,6 +63,27 @@ static bool withZero(int64_t type, auto use) {
   }
 }
 
+#ifdef __x86_64__
+#define TILE_ALSO_FOR_AVX2 [[gnu::target_clones("avx2", "default")]]
+#else
+#define TILE_ALSO_FOR_AVX2
+#endif
+
+namespace {
+// Clang cannot clone a function template.
+template <typename T>
+struct Runs {
+  TILE_ALSO_FOR_AVX2 static void fill(T *begin, T *end, T zero) {
+    std::fill(begin, end, zero);
+  }
+  TILE_ALSO_FOR_AVX2 static void add(T *__restrict to, const T *__restrict from,
+                                     int64_t count) {
+    for (int64_t i = 0; i < count; ++i)
+      to[i] += from[i];
+  }
+};
+} // namespace
+
 template <typename T>
 static void addAxes(T *__restrict to, const T *__restrict from,
                     const PackedArray &array, size_t axis) {
@@ -72,11 +93,8 @@ static void addAxes(T *__restrict to, const T *__restrict from,
   size_t outer = array.shape.size();
   while (outer > axis && array.strides[outer - 1] == run)
     run *= array.shape[--outer];
-  if (outer == axis) {
-    for (int64_t i = 0; i < run * parts; ++i)
-      to[i] += from[i];
-    return;
-  }
+  if (outer == axis)
+    return Runs<T>::add(to, from, run * parts);
   int64_t step = array.strides[axis] * parts;
   for (int64_t i = 0; i < array.shape[axis]; ++i)
     addAxes(to + i * step, from + i * step, array, axis + 1);
@@ -89,6 +107,7 @@ static std::vector<Sum> findSums(const int64_t *words,
                        getByteSize(static_cast<ElementType>(use.type)));
   };
   std::vector<Sum> sums;
+  sums.reserve(uses.size());
   for (const TileArrayUse &use : uses) {
     if (!use.adds)
       continue;
@@ -116,6 +135,7 @@ static std::vector<Sum> findSums(const int64_t *words,
 static std::vector<int64_t> cutParts(int64_t groups, int64_t group,
                                      int64_t shares, int64_t parts) {
   std::vector<int64_t> cuts;
+  cuts.reserve(shares * parts + 1);
   for (int64_t share = 0; share < shares; ++share) {
     int64_t first = splitEvenly(groups, shares, share);
     int64_t count = splitEvenly(groups, shares, share + 1) - first;
@@ -165,14 +185,14 @@ static void runParts(TileBlocks run, std::span<const int64_t> words,
     std::ranges::copy(words, own.begin());
     if (part > 0)
       forEachSum([&](const Sum &sum, auto zero, auto locate) {
-        std::fill(locate(part, sum.array.begin), locate(part, sum.array.end),
-                  zero);
+        Runs<decltype(zero)>::fill(locate(part, sum.array.begin),
+                                   locate(part, sum.array.end), zero);
         own[sum.use->word] =
             std::bit_cast<int64_t>(locate(part, sum.array.data));
       });
     run(own.data(), cuts[part], cuts[part + 1]);
   };
-  shareParts(parts, runPart, [&](int64_t into, int64_t from) {
+  shareParts(parts, std::ref(runPart), [&](int64_t into, int64_t from) {
     forEachSum([&](const Sum &sum, auto, auto locate) {
       addAxes(locate(into, sum.array.data), locate(from, sum.array.data),
               sum.array, 0);
