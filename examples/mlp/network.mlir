@@ -177,6 +177,17 @@ tile.kernel @network(%P: !parameters, %image: !image, %pixels: !pixels, %loss: !
   tile.return
 }
 
+// The moments of a dead unit would decay to subnormals and stay there, and some processors are a
+// hundred times slower on those. Moments this small move no weight.
+func.func private @settle(%moment: f32) -> f32 {
+  %zero = arith.constant 0.0 : f32
+  %least = arith.constant 1.0e-33 : f32
+  %size = math.absf %moment : f32
+  %faded = arith.cmpf olt, %size, %least : f32
+  %settled = arith.select %faded, %zero, %moment : f32
+  return %settled : f32
+}
+
 // Step number %t of Adam, counted from 1, with a rate of 0.01.
 tile.kernel @adam(%P: !parameters, %dP: !parameters, %moments: !moments, %t: f32) {
   %c0 = arith.constant 0 : index
@@ -213,7 +224,9 @@ tile.kernel @adam(%P: !parameters, %dP: !parameters, %moments: !moments, %t: f32
     %wide = func.call @widen(%p) : (!real) -> f32
     %moved = arith.subf %wide, %change : f32
     %new_p = func.call @narrow(%moved) : (f32) -> !real
-    tile.yield %new_p, %new_m, %new_v : !real, f32, f32
+    %kept_m = func.call @settle(%new_m) : (f32) -> f32
+    %kept_v = func.call @settle(%new_v) : (f32) -> f32
+    tile.yield %new_p, %kept_m, %kept_v : !real, f32, f32
   }
   tile.store %new#0, %P[%c0, %c0] : tensor<103x32x!real>, !parameters
   tile.store %new#1, %moments[%c0, %c0, %c0] : !all, !moments
