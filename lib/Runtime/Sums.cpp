@@ -34,7 +34,8 @@ static constexpr int64_t kMostPrivateBytes = int64_t{1} << 30;
 /// copies may take this share of a thread's time, and this much of its memory.
 static constexpr double kSpareTime = 0.06;
 static constexpr int64_t kSpareBytes = 2 << 20;
-static constexpr int64_t kMostPartsInShare = 16;
+static constexpr int64_t kMostPartsInShare = 4;
+static constexpr int64_t kManyGroups = 48;
 
 namespace {
 struct Sum {
@@ -130,38 +131,38 @@ static std::vector<Sum> findSums(const int64_t *words,
   return sums;
 }
 
-/// The first block of each part, and the end of the last. Each of `shares` has
-/// `parts`. Idle threads take the last ones, so those are short.
-static std::vector<int64_t> cutParts(int64_t groups, int64_t group,
-                                     int64_t shares, int64_t parts) {
-  std::vector<int64_t> cuts;
-  cuts.reserve(shares * parts + 1);
-  for (int64_t share = 0; share < shares; ++share) {
-    int64_t first = splitEvenly(groups, shares, share);
-    int64_t count = splitEvenly(groups, shares, share + 1) - first;
-    int64_t slices = std::max(parts, std::min<int64_t>(count, 8));
-    cuts.push_back(first * group);
-    for (int64_t slice = slices - parts + 1; slice < slices; ++slice)
-      cuts.push_back((first + splitEvenly(count, slices, slice)) * group);
-  }
-  cuts.push_back(groups * group);
-  return cuts;
+/// Runs each group in order, adding in place.
+static void runGroups(TileBlocks run, const int64_t *words, int64_t groups,
+                      int64_t length, int64_t grain) {
+  // Many groups, or short ones, balance the threads without being cut.
+  if (length <= grain || groups >= kManyGroups * getThreadLimit())
+    shareRanges(groups, std::max<int64_t>(grain / length, 1),
+                [&](int64_t begin, int64_t end) {
+                  run(words, begin * length, end * length);
+                });
+  else
+    shareChains({std::min(groups, kMostPartsInShare * getThreadLimit()), groups,
+                 length},
+                grain, [&](int64_t, int64_t begin, int64_t end) {
+                  run(words, begin, end);
+                });
 }
 
-/// Runs the blocks between each two cuts, with private copies of `sums`.
+/// Runs each part in order, with private copies of `sums`.
 static void runParts(TileBlocks run, std::span<const int64_t> words,
-                     std::span<const Sum> sums, std::span<const int64_t> cuts) {
+                     std::span<const Sum> sums, const Chains &parts,
+                     int64_t grain) {
   // One allocation gives a part the same memory in each launch, which is then
   // likely to be in the cache of the thread that runs it.
   auto getRoom = [](const Sum &sum) {
     return (sum.array.end - sum.array.begin + kCopyAlignment - 1) &
            -kCopyAlignment;
   };
-  int64_t parts = std::ssize(cuts) - 1;
   int64_t room = 0;
   for (const Sum &sum : sums)
     room += getRoom(sum);
-  std::shared_ptr<std::byte> copies = allocateFromPool(room * (parts - 1));
+  std::shared_ptr<std::byte> copies =
+      allocateFromPool(room * (parts.count - 1));
   if (!copies)
     return tileRtFail("not enough memory for the threads' private sums");
 
@@ -180,24 +181,38 @@ static void runParts(TileBlocks run, std::span<const int64_t> words,
       offset += getRoom(sum);
     }
   };
-  auto runPart = [&](int64_t part) {
+  // Parts join in a fixed tree. Of two neighbours, the later to end adds the
+  // second to the first.
+  std::vector<std::atomic_flag> hasMet(parts.count);
+  auto join = [&](int64_t part) {
+    for (int64_t gap = 1; gap < parts.count; gap *= 2) {
+      part &= ~gap;
+      if (part + gap >= parts.count)
+        continue;
+      if (!hasMet[part + gap].test_and_set())
+        return;
+      forEachSum([&](const Sum &sum, auto, auto locate) {
+        addAxes(locate(part, sum.array.data),
+                locate(part + gap, sum.array.data), sum.array, 0);
+      });
+    }
+  };
+  auto runPiece = [&](int64_t part, int64_t begin, int64_t end) {
     Scratch<int64_t, 128> own(words.size());
     std::ranges::copy(words, own.begin());
     if (part > 0)
       forEachSum([&](const Sum &sum, auto zero, auto locate) {
-        Runs<decltype(zero)>::fill(locate(part, sum.array.begin),
-                                   locate(part, sum.array.end), zero);
+        if (begin == parts.getBegin(part))
+          Runs<decltype(zero)>::fill(locate(part, sum.array.begin),
+                                     locate(part, sum.array.end), zero);
         own[sum.use->word] =
             std::bit_cast<int64_t>(locate(part, sum.array.data));
       });
-    run(own.data(), cuts[part], cuts[part + 1]);
+    run(own.data(), begin, end);
+    if (end == parts.getBegin(part + 1))
+      join(part);
   };
-  shareParts(parts, std::ref(runPart), [&](int64_t into, int64_t from) {
-    forEachSum([&](const Sum &sum, auto, auto locate) {
-      addAxes(locate(into, sum.array.data), locate(from, sum.array.data),
-              sum.array, 0);
-    });
-  });
+  shareChains(parts, grain, std::ref(runPiece));
 }
 
 } // namespace tilert
@@ -237,21 +252,22 @@ void tileRtLaunchSums(TileBlocks run, const int64_t *words, int64_t wordCount,
   while (shares > 1 && (bytes * (shares - 1) > kMostPrivateBytes ||
                         copying > work / shares / (shares - 1)))
     --shares;
-  int64_t parts =
-      std::clamp<int64_t>(blocks / kept / shares, 1, kMostPartsInShare);
-  while (bytes * (parts - 1) > kSpareBytes ||
-         (copying + kPartNanoseconds) * (parts - 1) >
-             kSpareTime * work / shares)
-    --parts;
+  // A power of two keeps all joins but the last few within one thread.
+  int64_t parts = kMostPartsInShare;
+  while (
+      parts > 1 &&
+      (parts * shares > blocks / kept || bytes * (parts - 1) > kSpareBytes ||
+       (copying + kPartNanoseconds) * (parts - 1) > kSpareTime * work / shares))
+    parts /= 2;
 
+  int64_t grain = getLeastBlocks(cost);
   if (!sums.empty() && shares > groups &&
       std::ranges::all_of(sums, &Sum::canBePrivate))
     runParts(run, {words, words + wordCount}, sums,
-             cutParts(blocks / kept, kept, shares, parts));
+             {parts * shares, blocks / kept, kept}, grain);
   else if (groups > 1)
-    shareChains(groups, longest, getLeastBlocks(cost),
-                [&](int64_t begin, int64_t end) { run(words, begin, end); });
-  else if (getLeastBlocks(cost) == 1)
+    runGroups(run, words, groups, longest, grain);
+  else if (grain == 1)
     runInTurns(run, words, blocks, threads);
   else
     run(words, 0, blocks);

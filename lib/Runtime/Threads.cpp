@@ -7,13 +7,11 @@
 
 #include <tbb/info.h>
 #include <tbb/parallel_for.h>
-#include <tbb/parallel_reduce.h>
 #include <tbb/task_arena.h>
 
 #include <algorithm>
 #include <mutex>
 #include <optional>
-#include <queue>
 #include <vector>
 
 // The thread sanitizer cannot see the ordering within oneTBB.
@@ -57,46 +55,6 @@ static int64_t getPiece(int64_t left, int64_t least) {
 }
 
 namespace {
-/// Work that threads do for the current call.
-class Job {
-public:
-  /// Runs an algorithm of oneTBB, whose tasks must each go through `runTask`.
-  /// Until then, the sanitizer cannot know that they may read their closures.
-  void run(auto algorithm) {
-    call.isParallel = true;
-    showRelease(this);
-    getThreadPool(getThreadLimit()).execute(algorithm);
-    showAcquire(&isDone);
-    call.isParallel = false;
-  }
-
-  void runTask(auto body) {
-    showAcquire(this);
-    {
-      CallScope scope(call);
-      currentJob = number;
-      if (!call.error)
-        body();
-      currentJob = 0;
-    }
-    showRelease(&isDone);
-  }
-
-  /// For a task that follows others.
-  void runLaterTask(auto body) {
-    showAcquire(&isDone);
-    runTask(body);
-  }
-
-private:
-  static inline std::atomic<uint64_t> count = 0;
-
-  Call &call = *Call::current();
-  uint64_t number = ++count;
-  /// Only its address is used, by the sanitizer.
-  char isDone = 0;
-};
-
 /// What is left of one thread's range. The thread takes from the front, and so
 /// meets the same memory in each launch. Idle threads take from the back.
 struct alignas(64) Share {
@@ -112,19 +70,48 @@ struct alignas(64) Share {
   int64_t begin;
   int64_t end;
 };
+
+/// What is left of a chain that no thread is running.
+struct Waiting {
+  /// The longest chain goes first, so that none is left to run alone. But one
+  /// whose memory another core holds must be twice as long.
+  int64_t getUrgency(int64_t own) const {
+    return thread == own ? 2 * (end - begin) + 1 : end - begin;
+  }
+
+  int64_t chain;
+  int64_t thread;
+  int64_t begin;
+  int64_t end;
+};
 } // namespace
 
 /// Calls `work` with each number below `threads`, side by side if threads are
 /// free.
 static void runOnThreads(int64_t threads, const auto &work) {
-  Job job;
-  job.run([&] {
-    tbb::parallel_for(
-        int64_t{0}, threads,
-        [job = &job, work = &work] [[gnu::no_sanitize_thread]] (int64_t own) {
-          job->runTask([=] { (*work)(own); });
-        });
+  static std::atomic<uint64_t> jobs = 0;
+  uint64_t job = ++jobs;
+  Call &call = *Call::current();
+  auto runTask = [&call, &work, job](int64_t own) {
+    CallScope scope(call);
+    currentJob = job;
+    work(own);
+    currentJob = 0;
+  };
+  call.isParallel = true;
+  showRelease(&runTask);
+  getThreadPool(getThreadLimit()).execute([&] {
+    // The sanitizer cannot know that a task may read its closure.
+    tbb::parallel_for(int64_t{0}, threads,
+                      [run = &runTask,
+                       done = &job] [[gnu::no_sanitize_thread]] (int64_t own) {
+                        showAcquire(run);
+                        (*run)(own);
+                        showRelease(done);
+                      });
   });
+  showAcquire(&job);
+  call.isParallel = false;
 }
 
 void shareRanges(int64_t count, int64_t grain, const RangeBody &body) {
@@ -146,64 +133,35 @@ void shareRanges(int64_t count, int64_t grain, const RangeBody &body) {
   });
 }
 
-void shareChains(int64_t chains, int64_t length, int64_t grain,
-                 const RangeBody &body) {
-  int64_t threads = getThreadLimit();
-  if (length <= grain || chains <= threads ||
-      chains >= kPiecesInShare * threads)
-    return shareRanges(chains, std::max<int64_t>(grain / length, 1),
-                       [&](int64_t begin, int64_t end) {
-                         body(begin * length, end * length);
-                       });
-
-  // The longest chain goes first, so that none is left to run alone.
-  struct Chain {
-    auto operator<=>(const Chain &) const = default;
-    int64_t left;
-    int64_t end;
-  };
-  std::priority_queue<Chain> waiting;
-  for (int64_t i = 1; i <= chains; ++i)
-    waiting.push({length, i * length});
-  int64_t left = chains * length;
-  int64_t least = std::max(grain, left / threads / kPiecesInShare);
+void shareChains(const Chains &chains, int64_t grain, const ChainBody &body) {
+  int64_t threads = std::min<int64_t>(chains.count, getThreadLimit());
+  std::vector<Waiting> waiting;
+  waiting.reserve(chains.count);
+  for (int64_t i = 0; i < chains.count; ++i)
+    waiting.push_back({i, i * threads / chains.count, chains.getBegin(i),
+                       chains.getBegin(i + 1)});
+  int64_t left = chains.getBegin(chains.count);
+  // All threads take one lock, so more of them need longer pieces.
+  int64_t least = chains.count == threads
+                      ? left
+                      : std::max(grain * std::max<int64_t>(threads / 2, 1),
+                                 left / threads / kPiecesInShare);
   tbb::spin_mutex mutex;
-  runOnThreads(threads, [&](int64_t) {
+  runOnThreads(threads, [&](int64_t own) {
     std::unique_lock lock(mutex);
     while (!waiting.empty() && !Call::current()->error) {
-      Chain chain = waiting.top();
-      waiting.pop();
-      int64_t first = chain.end - chain.left;
-      int64_t size = std::min(getPiece(left / threads, least), chain.left);
-      left -= size;
+      auto next = std::ranges::max_element(
+          waiting, {}, [=](const Waiting &w) { return w.getUrgency(own); });
+      auto [chain, thread, begin, end] = std::exchange(*next, waiting.back());
+      waiting.pop_back();
+      int64_t stop = std::min(begin + getPiece(left / threads, least), end);
+      left -= stop - begin;
       lock.unlock();
-      body(first, first + size);
+      body(chain, begin, stop);
       lock.lock();
-      if (size < chain.left)
-        waiting.push({chain.left - size, chain.end});
+      if (stop < end)
+        waiting.push_back({chain, own, stop, end});
     }
-  });
-}
-
-void shareParts(int64_t count, const std::function<void(int64_t)> &run,
-                const std::function<void(int64_t, int64_t)> &join) {
-  using Range = tbb::blocked_range<int64_t>;
-  Job job;
-  job.run([&] {
-    // The value of a range is its first part, which holds all its sums.
-    tbb::parallel_deterministic_reduce(
-        Range(0, count), int64_t{0},
-        [job = &job, run = &run] [[gnu::no_sanitize_thread]] (const Range &one,
-                                                              int64_t) {
-          int64_t part = one.begin();
-          job->runTask([=] { (*run)(part); });
-          return part;
-        },
-        [job = &job, join = &join] [[gnu::no_sanitize_thread]] (int64_t into,
-                                                                int64_t from) {
-          job->runLaterTask([=] { (*join)(into, from); });
-          return into;
-        });
   });
 }
 

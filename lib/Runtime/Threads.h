@@ -26,15 +26,23 @@ using RangeBody = std::function<void(int64_t begin, int64_t end)>;
 /// Covers 0 to `count` with ranges of about `grain` or more, in no order.
 void shareRanges(int64_t count, int64_t grain, const RangeBody &body);
 
-/// The same for `chains` runs of `length`. The ranges of a chain run in order,
-/// though not always on one thread.
-void shareChains(int64_t chains, int64_t length, int64_t grain,
-                 const RangeBody &body);
+/// `groups` runs of `length`, dealt out in order to `count` chains.
+struct Chains {
+  int64_t getBegin(int64_t chain) const {
+    return splitEvenly(groups, count, chain) * length;
+  }
 
-/// Runs each part, and joins the finished ones into part 0. The tree of joins
-/// depends on `count` alone, whichever threads run it.
-void shareParts(int64_t count, const std::function<void(int64_t part)> &run,
-                const std::function<void(int64_t into, int64_t from)> &join);
+  int64_t count;
+  int64_t groups;
+  int64_t length;
+};
+
+using ChainBody =
+    std::function<void(int64_t chain, int64_t begin, int64_t end)>;
+
+/// The same for a few chains for each thread. The ranges of a chain run in
+/// order, though not always on one thread.
+void shareChains(const Chains &chains, int64_t grain, const ChainBody &body);
 
 } // namespace tilert
 
