@@ -24,6 +24,7 @@ add_library(TileRuntime SHARED
   Processor.cpp
   Sums.cpp
   Tape.cpp
+  Team.cpp
   Threads.cpp
 )
 target_link_libraries(TileRuntime PRIVATE TBB::tbb ${CMAKE_DL_LIBS})

@@ -3,18 +3,13 @@
 #ifndef TILE_LIB_RUNTIME_THREADS_H
 #define TILE_LIB_RUNTIME_THREADS_H
 
+#include "Team.h"
+
 #include <algorithm>
 #include <cstdint>
 #include <functional>
 
 namespace tilert {
-
-/// The threads that the current call may use.
-int getThreadLimit();
-
-/// A number for the shared work that this thread is doing, or 0 if there is
-/// none. No number is used twice.
-uint64_t getCurrentJob();
 
 /// Where a piece begins, if 0 to `count` is cut into `pieces` of like size.
 inline int64_t splitEvenly(int64_t count, int64_t pieces, int64_t piece) {
