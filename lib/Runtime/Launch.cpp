@@ -19,6 +19,10 @@ static constexpr int64_t kLeastShare = 2000;
 /// The first of the blocks that this thread is running, if they take turns.
 static thread_local int64_t firstBlock = 0;
 
+/// The launches whose blocks take turns. Kernels ask at each addition, and this
+/// is quicker to read than the thread's own call.
+static std::atomic<int> launchesInTurns = 0;
+
 int64_t tilert::adjustCost(int64_t cost) {
   // For tests, whose small launches would otherwise never meet a second thread.
   static const bool alwaysShares = std::getenv("TILE_ALWAYS_SHARE");
@@ -41,6 +45,7 @@ void tilert::runInTurns(TileBlocks run, const int64_t *words, int64_t blocks,
   std::atomic<int64_t> next = 0;
   call.turn = 0;
   call.takesTurns = true;
+  ++launchesInTurns;
   shareRanges(threads, 1, [&](int64_t, int64_t) {
     while (!call.error && (firstBlock = next++) < blocks) {
       run(words, firstBlock, firstBlock + 1);
@@ -48,10 +53,13 @@ void tilert::runInTurns(TileBlocks run, const int64_t *words, int64_t blocks,
       ++call.turn;
     }
   });
+  --launchesInTurns;
   call.takesTurns = false;
 }
 
 void tileRtAwaitTurn() {
+  if (launchesInTurns == 0)
+    return;
   if (Call *call = Call::current(); call->takesTurns)
     while (call->turn != firstBlock)
       std::this_thread::yield();

@@ -20,6 +20,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 
 namespace tilert {
 
@@ -103,19 +104,19 @@ static void addAxes(T *__restrict to, const T *__restrict from,
 
 static std::vector<Sum> findSums(const int64_t *words,
                                  std::span<const TileArrayUse> uses) {
-  auto unpack = [&](const TileArrayUse &use) {
-    return PackedArray(words + use.word, use.rank,
-                       getByteSize(static_cast<ElementType>(use.type)));
-  };
+  std::vector<PackedArray> arrays;
+  arrays.reserve(uses.size());
+  for (const TileArrayUse &use : uses)
+    arrays.emplace_back(words + use.word, use.rank,
+                        getByteSize(static_cast<ElementType>(use.type)));
   std::vector<Sum> sums;
   sums.reserve(uses.size());
-  for (const TileArrayUse &use : uses) {
-    if (!use.adds)
+  for (auto [use, array] : std::views::zip(uses, std::as_const(arrays))) {
+    if (!use.adds || array.begin == array.end)
       continue;
-    PackedArray array = unpack(use);
     bool isAlone = !overlapsItself(array.shape, array.strides) &&
-                   std::ranges::none_of(uses, [&](const TileArrayUse &other) {
-                     return &other != &use && array.mayOverlap(unpack(other));
+                   std::ranges::none_of(arrays, [&](const PackedArray &other) {
+                     return &other != &array && array.mayOverlap(other);
                    });
     int64_t group = 1;
     int64_t blocks = 1;
@@ -131,6 +132,15 @@ static std::vector<Sum> findSums(const int64_t *words,
   return sums;
 }
 
+/// The first block of each of `parts`, and the end of the last.
+static std::vector<int64_t> cutParts(int64_t groups, int64_t length,
+                                     int64_t parts) {
+  std::vector<int64_t> cuts(parts + 1);
+  for (int64_t part = 1; part <= parts; ++part)
+    cuts[part] = splitEvenly(groups, parts, part) * length;
+  return cuts;
+}
+
 /// Runs each group in order, adding in place.
 static void runGroups(TileBlocks run, const int64_t *words, int64_t groups,
                       int64_t length, int64_t grain) {
@@ -141,16 +151,17 @@ static void runGroups(TileBlocks run, const int64_t *words, int64_t groups,
                   run(words, begin * length, end * length);
                 });
   else
-    shareChains({std::min(groups, kMostPartsInShare * getThreadLimit()), groups,
-                 length},
-                grain, [&](int64_t, int64_t begin, int64_t end) {
-                  run(words, begin, end);
-                });
+    shareChains(
+        cutParts(groups, length,
+                 std::min(groups, kMostPartsInShare * getThreadLimit())),
+        grain,
+        [&](int64_t, int64_t begin, int64_t end) { run(words, begin, end); });
 }
 
-/// Runs each part in order, with private copies of `sums`.
+/// Runs the blocks between each two cuts in order, with private copies of
+/// `sums`.
 static void runParts(TileBlocks run, std::span<const int64_t> words,
-                     std::span<const Sum> sums, const Chains &parts,
+                     std::span<const Sum> sums, std::span<const int64_t> cuts,
                      int64_t grain) {
   // One allocation gives a part the same memory in each launch, which is then
   // likely to be in the cache of the thread that runs it.
@@ -158,11 +169,11 @@ static void runParts(TileBlocks run, std::span<const int64_t> words,
     return (sum.array.end - sum.array.begin + kCopyAlignment - 1) &
            -kCopyAlignment;
   };
+  int64_t parts = std::ssize(cuts) - 1;
   int64_t room = 0;
   for (const Sum &sum : sums)
     room += getRoom(sum);
-  std::shared_ptr<std::byte> copies =
-      allocateFromPool(room * (parts.count - 1));
+  std::shared_ptr<std::byte> copies = allocateFromPool(room * (parts - 1));
   if (!copies)
     return tileRtFail("not enough memory for the threads' private sums");
 
@@ -181,20 +192,25 @@ static void runParts(TileBlocks run, std::span<const int64_t> words,
       offset += getRoom(sum);
     }
   };
-  // Parts join in a fixed tree. Of two neighbours, the later to end adds the
-  // second to the first.
-  std::vector<std::atomic_flag> hasMet(parts.count);
+  auto add = [&](int64_t into, int64_t from) {
+    forEachSum([&](const Sum &sum, auto, auto locate) {
+      addAxes(locate(into, sum.array.data), locate(from, sum.array.data),
+              sum.array, 0);
+    });
+  };
+  // Parts join in a fixed tree: of two neighbours, the later to end adds the
+  // second to the first. The root is left to the caller, whose core holds the
+  // arrays and is the next to need them.
+  int64_t half = std::bit_floor<uint64_t>(parts - 1);
+  std::vector<std::atomic_flag> hasMet(parts);
   auto join = [&](int64_t part) {
-    for (int64_t gap = 1; gap < parts.count; gap *= 2) {
+    for (int64_t gap = 1; gap < half; gap *= 2) {
       part &= ~gap;
-      if (part + gap >= parts.count)
+      if (part + gap >= parts)
         continue;
       if (!hasMet[part + gap].test_and_set())
         return;
-      forEachSum([&](const Sum &sum, auto, auto locate) {
-        addAxes(locate(part, sum.array.data),
-                locate(part + gap, sum.array.data), sum.array, 0);
-      });
+      add(part, part + gap);
     }
   };
   auto runPiece = [&](int64_t part, int64_t begin, int64_t end) {
@@ -202,17 +218,19 @@ static void runParts(TileBlocks run, std::span<const int64_t> words,
     std::ranges::copy(words, own.begin());
     if (part > 0)
       forEachSum([&](const Sum &sum, auto zero, auto locate) {
-        if (begin == parts.getBegin(part))
+        if (begin == cuts[part])
           Runs<decltype(zero)>::fill(locate(part, sum.array.begin),
                                      locate(part, sum.array.end), zero);
         own[sum.use->word] =
             std::bit_cast<int64_t>(locate(part, sum.array.data));
       });
     run(own.data(), begin, end);
-    if (end == parts.getBegin(part + 1))
+    if (end == cuts[part + 1])
       join(part);
   };
-  shareChains(parts, grain, std::ref(runPiece));
+  shareChains(cuts, grain, std::ref(runPiece));
+  if (!tileRtFailed())
+    add(0, half);
 }
 
 } // namespace tilert
@@ -229,8 +247,6 @@ void tileRtLaunchSums(TileBlocks run, const int64_t *words, int64_t wordCount,
     return tileRtLaunch(run, words, blocks, cost);
 
   std::vector<Sum> sums = findSums(words, {uses, uses + useCount});
-  std::erase_if(
-      sums, [](const Sum &sum) { return sum.array.begin == sum.array.end; });
   int64_t longest = useCount == 0 ? blocks : 1;
   int64_t kept = 1; // The longest group that leaves the threads evenly loaded.
   for (const Sum &sum : sums) {
@@ -264,7 +280,7 @@ void tileRtLaunchSums(TileBlocks run, const int64_t *words, int64_t wordCount,
   if (!sums.empty() && shares > groups &&
       std::ranges::all_of(sums, &Sum::canBePrivate))
     runParts(run, {words, words + wordCount}, sums,
-             {parts * shares, blocks / kept, kept}, grain);
+             cutParts(blocks / kept, kept, parts * shares), grain);
   else if (groups > 1)
     runGroups(run, words, groups, longest, grain);
   else if (grain == 1)

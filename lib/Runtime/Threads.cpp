@@ -69,19 +69,20 @@ void shareRanges(int64_t count, int64_t grain, const RangeBody &body) {
   runOnThreads(threads, std::ref(work));
 }
 
-void shareChains(const Chains &chains, int64_t grain, const ChainBody &body) {
-  int64_t threads = std::min<int64_t>(chains.count, getThreadLimit());
-  Scratch<Waiting, 64> list(chains.count);
-  for (int64_t i = 0; i < chains.count; ++i)
-    list[i] = {i, i * threads / chains.count, chains.getBegin(i),
-               chains.getBegin(i + 1)};
+void shareChains(std::span<const int64_t> cuts, int64_t grain,
+                 const ChainBody &body) {
+  int64_t chains = std::ssize(cuts) - 1;
+  int64_t threads = std::min<int64_t>(chains, getThreadLimit());
+  Scratch<Waiting, 64> list(chains);
+  for (int64_t i = 0; i < chains; ++i)
+    list[i] = {i, i * threads / chains, cuts[i], cuts[i + 1]};
   struct alignas(64) {
     tbb::spin_mutex mutex;
     std::span<Waiting> waiting;
     int64_t left;
-  } all{{}, list, chains.getBegin(chains.count)};
+  } all{{}, list, cuts.back()};
   // All threads take one lock, so more of them need longer pieces.
-  int64_t least = chains.count == threads
+  int64_t least = chains == threads
                       ? all.left
                       : std::max(grain * std::max<int64_t>(threads / 2, 1),
                                  all.left / threads / kPiecesInShare);

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <span>
 
 namespace tilert {
 
@@ -21,23 +22,14 @@ using RangeBody = std::function<void(int64_t begin, int64_t end)>;
 /// Covers 0 to `count` with ranges of about `grain` or more, in no order.
 void shareRanges(int64_t count, int64_t grain, const RangeBody &body);
 
-/// `groups` runs of `length`, dealt out in order to `count` chains.
-struct Chains {
-  int64_t getBegin(int64_t chain) const {
-    return splitEvenly(groups, count, chain) * length;
-  }
-
-  int64_t count;
-  int64_t groups;
-  int64_t length;
-};
-
 using ChainBody =
     std::function<void(int64_t chain, int64_t begin, int64_t end)>;
 
-/// The same for a few chains for each thread. The ranges of a chain run in
-/// order, though not always on one thread.
-void shareChains(const Chains &chains, int64_t grain, const ChainBody &body);
+/// The same for the chains between each two `cuts`, of which each thread should
+/// have a few. The ranges of a chain run in order, though not always on one
+/// thread.
+void shareChains(std::span<const int64_t> cuts, int64_t grain,
+                 const ChainBody &body);
 
 } // namespace tilert
 

@@ -1,5 +1,7 @@
 #include "Arguments.h"
 
+#include "NumPy.h"
+
 #include <nanobind/stl/complex.h>
 
 #include <algorithm>
@@ -7,7 +9,7 @@
 #include <cmath>
 #include <complex>
 #include <cstring>
-#include <unordered_map>
+#include <map>
 
 namespace tilepy {
 
@@ -58,7 +60,7 @@ struct Library {
 } // namespace
 
 static const Library &findLibrary(nb::handle type) {
-  static std::unordered_map<PyObject *, Library> known;
+  static std::map<PyObject *, Library> known;
   if (auto found = known.find(type.ptr()); found != known.end())
     return found->second;
   nb::object capsule =
@@ -69,10 +71,9 @@ static const Library &findLibrary(nb::handle type) {
         PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
   while (api && api->version.major != 1)
     api = api->older;
-  std::string_view name = reinterpret_cast<PyTypeObject *>(type.ptr())->tp_name;
   Library library{api,
                   nb::hasattr(type, "is_neg") && nb::hasattr(type, "_version"),
-                  name == "numpy.ndarray"};
+                  NumPyArray::describes(type)};
   // No other type may come to have its address.
   return known[type.inc_ref().ptr()] = library;
 }
@@ -111,53 +112,33 @@ void Argument::keepLayout(TileArray &array) {
   array.strides = strides.data();
 }
 
-/// The DLPack code for a native format of Python's `struct` module.
-static std::optional<uint8_t> findCode(std::string_view format) {
-  constexpr std::pair<std::string_view, uint8_t> kLetters[] = {
-      {"fde", TileFloat},
-      {"bhilq", TileInt},
-      {"BHILQ", TileUnsigned},
-      {"?", TileBool}};
-  for (auto [letters, code] : kLetters)
-    if (format.size() == 1 && letters.contains(format))
-      return code;
-  if (format == "Zf" || format == "Zd")
-    return TileComplex;
-  return std::nullopt;
-}
-
-/// NumPy lends a buffer in a fraction of the time that its `__dlpack__` takes.
-/// This gives nothing for an unusual array, which DLPack then takes or refuses.
-std::optional<TileArray> Argument::takeBuffer(nb::handle object, bool writes) {
-  Py_buffer view;
-  if (PyObject_GetBuffer(object.ptr(), &view,
-                         writes ? PyBUF_RECORDS : PyBUF_RECORDS_RO) != 0) {
-    PyErr_Clear();
+/// Reading NumPy's fields takes a fraction of the time of its `__dlpack__` or
+/// its buffers. This gives nothing for an unusual array, which DLPack then
+/// takes or refuses.
+std::optional<TileArray> Argument::takeFromNumPy(nb::handle object,
+                                                 bool writes) {
+  const auto &array = *reinterpret_cast<const NumPyArray *>(object.ptr());
+  TileType type = array.dtype->getType();
+  if (type.bits == 0 || array.rank > std::ssize(shape) ||
+      (writes && !array.isWritable()))
     return std::nullopt;
-  }
-  // The caller holds the array, which keeps its memory.
-  std::unique_ptr<Py_buffer, void (*)(Py_buffer *)> loan(&view,
-                                                         PyBuffer_Release);
-  std::optional<uint8_t> code = findCode(view.format);
-  if (!code || view.ndim > std::ssize(shape))
-    return std::nullopt;
-  for (int axis = 0; axis < view.ndim; ++axis) {
-    if (view.strides[axis] % view.itemsize != 0)
+  int shift = std::countr_zero(type.bits / 8U);
+  for (int axis = 0; axis < array.rank; ++axis) {
+    shape[axis] = array.shape[axis];
+    strides[axis] = array.strides[axis] >> shift;
+    if (strides[axis] << shift != array.strides[axis])
       return std::nullopt;
-    shape[axis] = view.shape[axis];
-    strides[axis] = view.strides[axis] / view.itemsize;
   }
-  TileType type{*code, static_cast<uint8_t>(8 * view.itemsize), 1};
-  return TileArray{view.buf,     TileOnHost,     0, view.ndim, type,
+  return TileArray{array.data,   TileOnHost,     0, array.rank, type,
                    shape.data(), strides.data(), 0};
 }
 
 TileArray Argument::takeArray(nb::handle object, bool writes, size_t number) {
+  const Library &library = findLibrary(object.type());
+  if (auto own = library.isNumPy ? takeFromNumPy(object, writes) : std::nullopt)
+    return *own;
   if (nb::isinstance<DeviceArray>(object))
     return nb::cast<const DeviceArray &>(object).describe();
-  const Library &library = findLibrary(object.type());
-  if (auto lent = library.isNumPy ? takeBuffer(object, writes) : std::nullopt)
-    return *lent;
   api = library.api;
   TileArray array{};
   bool isReadOnly = false;

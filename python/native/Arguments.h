@@ -47,7 +47,7 @@ public:
   bool findStream(const TileArray &array, void *&stream) const;
 
 private:
-  std::optional<TileArray> takeBuffer(nb::handle object, bool writes);
+  std::optional<TileArray> takeFromNumPy(nb::handle object, bool writes);
   void keepLayout(TileArray &array);
 
   nb::object capsule;

@@ -174,6 +174,38 @@ nb::object EntryPoint::launch(const nb::args &given, nb::handle grid,
   return places.size() == 1 ? nb::object(results[0]) : nb::tuple(results);
 }
 
+/// Python's call slot. As a method of nanobind's, it takes a third longer.
+static PyObject *callEntryPoint(PyObject *self, PyObject *given,
+                                PyObject *keywords) try {
+  nb::handle grid = Py_None;
+  int32_t threads = 0;
+  PyObject *name = nullptr;
+  PyObject *value = nullptr;
+  for (Py_ssize_t i = 0; keywords && PyDict_Next(keywords, &i, &name, &value);)
+    if (PyUnicode_CompareWithASCIIString(name, "threads") == 0) {
+      if (!nb::try_cast(nb::handle(value), threads))
+        return PyErr_Format(PyExc_TypeError,
+                            "threads must be an integer, not %R", value);
+    } else if (PyUnicode_CompareWithASCIIString(name, "grid") == 0) {
+      grid = value;
+    } else {
+      return PyErr_Format(PyExc_TypeError, "unexpected keyword %R", name);
+    }
+  if (!nb::inst_ready(self))
+    return PyErr_Format(PyExc_TypeError, "this entry point has no module");
+  return nb::inst_ptr<EntryPoint>(self)
+      ->launch(nb::borrow<nb::args>(given), grid, threads)
+      .release()
+      .ptr();
+} catch (nb::python_error &error) {
+  error.restore();
+  return nullptr;
+} catch (const std::bad_alloc &) {
+  return PyErr_NoMemory();
+} catch (const std::exception &error) {
+  return PyErr_Format(PyExc_RuntimeError, "%s", error.what());
+}
+
 static Module compile(const Path &library, const nb::bytes &source,
                       const nb::bytes &name, std::optional<int32_t> gpu,
                       const std::optional<std::string> &arch,
@@ -282,9 +314,9 @@ static void defineEntryPoint(nb::module_ &m) {
   auto numbers = [](const int64_t *all, int32_t count) {
     return std::vector<int64_t>(all, all + count);
   };
-  nb::class_<E>(m, "EntryPoint")
-      .def("__call__", &E::launch, "arguments"_a, "grid"_a = nb::none(),
-           "threads"_a = 0)
+  const PyType_Slot slots[] = {
+      {Py_tp_call, reinterpret_cast<void *>(callEntryPoint)}, {}};
+  nb::class_<E>(m, "EntryPoint", nb::type_slots(slots))
       .def_prop_ro("module", [](const E &e) { return e.module; })
       .def_prop_ro("name", [](const E &e) { return e.entry->name; })
       .def_prop_ro("is_kernel",
