@@ -125,12 +125,13 @@ private:
                  .getResult(0));
   }
 
-  /// y * 2^floor(n), with AVX-512.
-  Expr scale(const Expr &y, const Expr &n) {
+  /// y * 2^floor(n), or 0 where `isZero`. For AVX-512.
+  Expr scale(const Expr &y, const Expr &n, const Expr &isZero) {
     constexpr int64_t kCurrentRounding = 4;
+    Expr mask = e.make<LLVM::BitcastOp>(e.getIntegerType(width), *!isZero);
     return callIntrinsic(isF32 ? "llvm.x86.avx512.mask.scalef.ps.512"
                                : "llvm.x86.avx512.mask.scalef.pd.512",
-                         {*y, *n, *y, e.get(-1, e.getIntegerType(width)),
+                         {*y, *n, e.get(0, y.getType()), *mask,
                           e.get(kCurrentRounding, e.getI32Type())});
   }
 
@@ -152,8 +153,13 @@ private:
 
   /// exp(x) = 2^n * exp(r), where x = n * ln 2 + r.
   Expr emitExp(Expr x) {
-    // Beyond these the result is 0 or infinite. NaN passes through.
-    x = min(isF32 ? 89.0 : 710.0, max(isF32 ? -104.0 : -746.0, x));
+    // Beyond these the result is 0 or infinite. NaN passes through. Intel's
+    // processors take 180 cycles over an underflow, so the zeros of a padding
+    // of -inf come from a mask, or else from a factor that is itself 0.
+    Expr isZero = x < (isF32 ? -104.0 : -746.0);
+    if (!target.hasAVX512)
+      x = max(isF32 ? -176.0 : -1418.2, x);
+    x = min(isF32 ? 89.0 : 710.0, x);
     // With a table of 2^n, n need only be a multiple of its step.
     bool hasTable = target.hasAVX512 && isF32;
     double rounder = getRounder(isF32) / (hasTable ? kPowers : 1);
@@ -168,7 +174,7 @@ private:
       Expr power = lookUpPower(rounded);
       return scale(
           fma(power * r, evaluate(e, r, {0x1.0000f6p+0, 0x1.00005p-1}), power),
-          n);
+          n, isZero);
     }
     Expr y = isF32 ? evaluate(e, r,
                               {1, 0x1.fffff6p-1, 0x1.fffdc2p-2, 0x1.555a7p-3,
@@ -180,7 +186,7 @@ private:
                                0x1.a019b8ca26fcfp-16, 0x1.71de0d85293b8p-19,
                                0x1.2891d4ffbb0f9p-22, 0x1.af390ba7e6f47p-26});
     if (target.hasAVX512)
-      return scale(y, n);
+      return scale(y, n, isZero);
     // In two steps, since 2^n alone may be out of range.
     Expr power = e.bitcast(rounded, integer);
     Expr half = e.make<arith::ShRUIOp>(*power, e.get(1, power.getType()));
