@@ -105,8 +105,11 @@ void Strip::emitBlock(const Expr &column, const View &panel,
 
 View Strip::getLeftRow(const Expr &row) const {
   View line = product.a[row].settle(e);
-  // Otherwise LLVM derives each row from the one before, on every trip.
-  if (!product.a.strides[0].getConstant() && e.target.vectorRegisters == 16)
+  // Otherwise LLVM derives each row from the one before, on every trip. With
+  // AVX-512, only the exact product gains.
+  bool hides = e.target.vectorRegisters == 16 ||
+               (e.target.hasAVX512 && product.a.shape[1] == 1);
+  if (hides && !product.a.strides[0].getConstant())
     line.base = hideFromLLVM(e, line.base);
   return line;
 }
@@ -131,8 +134,8 @@ Emitter::Values Strip::multiply(const View &panel,
                        : std::gcd(depth, hasRoom ? kUnrolling : 1);
   Expr done = 0;
   // The exact product has no known depth. Its strides keep its loads in
-  // order.
-  if (depth == 1 && count == 12 && !hasRoom && !product.depth.getConstant()) {
+  // order, so it can take two steps at once.
+  if (depth == 1 && count >= 12 && !product.depth.getConstant()) {
     done = product.depth & -2;
     sums = addSteps(left, panel, 0, done, 2, sums, coming);
   }
