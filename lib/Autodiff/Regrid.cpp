@@ -17,10 +17,12 @@ using Values = Emitter::Values;
 
 /// A gradient's tile is as narrow as one trip's share of the sum, which would
 /// make a slow matmul. Blocks take several trips at once to reach this extent.
-/// Tensor cores need more to be kept busy, up to a square.
+/// Four vectors of AVX-512, or tensor cores, need more to be kept busy, up to a
+/// square.
 static int64_t getLeastExtent(Value operand, int64_t otherExtent) {
-  return std::clamp<int64_t>(
-      otherExtent, 32, isHalfType(getElementTypeOrSelf(operand)) ? 128 : 32);
+  constexpr int64_t kRowBytes = 256;
+  int64_t most = kRowBytes / getByteSize(getElementTypeOrSelf(operand));
+  return std::max<int64_t>(std::min(otherExtent, most), 32);
 }
 
 namespace {
@@ -241,6 +243,10 @@ static void emitExchanged(Exchange &exchange, LaunchOp launch,
     if (!widening.tiles.empty())
       type = widen(exchange.product, widening.tiles[0].second, widening.trips);
 
+    // A back end that knows the sum's place can skip what lies past the array.
+    IRMapping early = outer;
+    emitOps(e, getSlice(exchange.add.getOffsets()), early, position, extents);
+
     Expr count = e(e.toIndex(1));
     for (int64_t axis : exchange.summed)
       count = count * e(extents[axis]);
@@ -266,6 +272,8 @@ static void emitExchanged(Exchange &exchange, LaunchOp launch,
     outer.map(
         exchange.product.getResult(),
         keepTrips(e, sum[0], widening, e(outer.lookup(trips)) - firstTrip));
+    for (Value offset : exchange.add.getOffsets())
+      outer.map(offset, early.lookup(offset));
     e.clone(*exchange.add, outer);
     ReturnOp::create(e);
   }

@@ -84,14 +84,15 @@ void TileLowering::prefetchNext(Operation *access, Value array,
                   !isa<LoadOp>(access), wanted);
 }
 
-std::optional<Expr> TileLowering::getWantedRows(ValueRange tiles) {
+std::optional<Expr> TileLowering::getWantedExtent(ValueRange tiles,
+                                                  int64_t axis) {
   SetVector<Operation *> stores;
   for (Value tile : tiles) {
     if (wantedRows.getStores(tile).empty() && !tile.use_empty())
       return std::nullopt;
     stores.insert_range(wantedRows.getStores(tile));
   }
-  std::optional<Expr> rows;
+  std::optional<Expr> extent;
   for (auto store : llvm::map_range(stores, llvm::CastTo<StoreOp>)) {
     // Its place may be computed later, or within a loop that is over.
     if (!llvm::all_of(store->getOperands().drop_front(), [&](Value operand) {
@@ -102,10 +103,11 @@ std::optional<Expr> TileLowering::getWantedRows(ValueRange tiles) {
       return std::nullopt;
     Value tile = store.getValue();
     Expr reach = getWindow(store.getArray(), store.getOffsets(), tile)
-                     .getReach(0, getShapeOf(tile)[0]);
-    rows = rows ? max(*rows, reach) : reach;
+                     .getReach(axis, getShapeOf(tile)[axis]);
+    extent = extent ? max(*extent, reach) : reach;
   }
-  return rows && rows->is(getShapeOf(tiles[0])[0]) ? std::nullopt : rows;
+  return extent && extent->is(getShapeOf(tiles[0])[axis]) ? std::nullopt
+                                                          : extent;
 }
 
 View TileLowering::getDestination(Value tile) {
@@ -244,11 +246,13 @@ void TileLowering::emit(Operation *op) {
   e.setLoc(op->getLoc());
   auto loop = dyn_cast<scf::ForOp>(op);
   if (loop && matchContraction(loop)) {
-    View result = getDestination(loop.getResult(0));
-    return emitContraction(
-        *this, loop, result,
-        getWantedRows(loop.getResult(0)).value_or(result.shape[0]),
-        result.shape[1]);
+    Value sum = loop.getResult(0);
+    View result = getDestination(sum);
+    auto columns =
+        isOnlyMappedAndStored(sum) ? getWantedExtent(sum, 1) : std::nullopt;
+    return emitContraction(*this, loop, result,
+                           getWantedRows(sum).value_or(result.shape[0]),
+                           columns.value_or(result.shape[1]));
   }
   if (isa<scf::ForOp, scf::IfOp, scf::WhileOp>(op))
     return emitControlFlow(op);

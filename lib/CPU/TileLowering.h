@@ -48,7 +48,11 @@ private:
   /// Whether what is stored to `array` would leave the caches before any use.
   Expr outgrowsCaches(Value array);
   /// How much of the first axis of `tiles` matters, if that may not be all.
-  std::optional<Expr> getWantedRows(ValueRange tiles);
+  std::optional<Expr> getWantedRows(ValueRange tiles) {
+    return getWantedExtent(tiles, 0);
+  }
+  /// Another axis counts only for tiles that are only mapped and stored.
+  std::optional<Expr> getWantedExtent(ValueRange tiles, int64_t axis);
   View getDestination(Value tile);
   Source getSource(Value tile);
   /// The results that `isKept` accepts are written to their destinations.

@@ -24,6 +24,16 @@ bool keepsRows(OpOperand &use) {
              .Default(false);
 }
 
+bool isOnlyMappedAndStored(Value tile) {
+  SetVector<Operation *> users(tile.user_begin(), tile.user_end());
+  for (size_t i = 0; i < users.size(); ++i) {
+    if (!isa<MapOp, StoreOp>(users[i]))
+      return false;
+    users.insert_range(users[i]->getUsers());
+  }
+  return true;
+}
+
 static bool isSafeOnAnyData(Operation *root) {
   return !root->walk([](Operation *op) {
                 return isa<LoopLikeOpInterface>(op) || !isMemoryEffectFree(op)

@@ -19,6 +19,9 @@ namespace mlir::tile::cpu {
 /// position in the results of the op that uses it.
 bool keepsRows(OpOperand &use);
 
+/// Then the same holds for each position on every axis, all the way.
+bool isOnlyMappedAndStored(Value tile);
+
 class WantedRows {
 public:
   explicit WantedRows(Region &function);

@@ -230,9 +230,21 @@ def test_padding_is_ordinary_data_in_a_loop():
     assert_product(actual, a, b, c + 12)
 
 
-def test_a_loop_whose_result_is_used_by_a_map():
-    actual, a, b, c = run_looped((70, 75, 100), (32, 64, 16), after="arith.negf")
+@pytest.mark.parametrize("turned", ["", "a", "b"])
+@pytest.mark.parametrize("problem", [(70, 75, 100), (70, 3, 100), (2, 65, 600), (33, 1, 40)])
+def test_a_loop_whose_result_is_used_by_a_map(problem, turned):
+    actual, a, b, c = run_looped(problem, (32, 64, 16), turned=turned, after="arith.negf")
     assert_product(-actual, a, b, c)
+
+
+def test_columns_past_the_output_count_if_they_are_moved_into_it():
+    a, b, c = random((32, 40), "f32"), random((40, 64), "f32", 1), np.zeros((32, 5), np.float32)
+    text = looped((32, 64, 16), after="arith.negf").replace(
+        "tile.store %result,",
+        "%flipped = tile.flip %result axis 1 : tensor<32x64xf32>\n tile.store %flipped,",
+    )
+    *_, actual = run(text, a, b, c, 40, grid="1,1")
+    assert_product(-actual, a, b[:, :-6:-1])
 
 
 def test_packed_panels_follow_writes_to_their_array():
