@@ -73,6 +73,13 @@ def test_arrays_of_each_type(name, target):
     assert_same(y, x)
 
 
+@pytest.mark.parametrize("letter", "bBhHiIlLqQ")
+def test_each_of_numpys_integers(letter):
+    x, y = np.arange(6).astype(letter), np.zeros(6, letter)
+    copier(x.view(f"i{x.itemsize}")).f(x, y)
+    assert y.tolist() == [0, 1, 2, 3, 4, 5]
+
+
 def test_views_are_used_in_place():
     whole = random((6, 8), "f32")
     expected = whole.copy()
@@ -129,6 +136,7 @@ def test_a_read_only_array_is_read_but_never_written():
         (np.zeros((2, 2), ">f4"), "native byte order"),
         (np.zeros(17, np.uint8)[1:].view(np.float32).reshape(2, 2), "not aligned to 4 bytes"),
         (np.zeros((2, 2), "f4,u1")["f0"], "multiple of itemsize"),
+        (np.zeros((2, 2), np.longdouble), "this ndarray is none"),
         (np.zeros((2, 2), "f4,f4"), "this ndarray is none"),
         (np.zeros((2, 2), "M8[s]"), "this ndarray is none"),
         (np.zeros((1,) * 9, np.float32), "0 to 8 axes"),
@@ -161,6 +169,9 @@ def test_wrong_calls():
     ]:
         with pytest.raises(ArgumentError, match=message):
             call()
+    for keywords in ({"threads": "2"}, {"threads": 1.5}, {"threads": 2**40}, {"thread": 2}):
+        with pytest.raises(TypeError, match="thread"):
+            module.main(x, x, x, **keywords)
     assert_same(x, [1, 1, 1])
     with pytest.raises(tile_dialect.DeviceError, match="there is no GPU"):
         tile_dialect.compile(example("vector_add"), "cuda", device=99)

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cfenv>
 #include <chrono>
 #include <cstring>
 #include <thread>
@@ -155,4 +156,43 @@ TEST(Sums, DoNotDependOnWhichThreadIsSlow) {
     for (int64_t slow = 0; slow < blocks; slow += 1 + blocks / 16)
       EXPECT_EQ(getSum(slow), first) << blocks << " blocks, slow at " << slow;
   }
+}
+
+/// Each block stores a third, and dawdles so that all threads get some.
+static void storeThirds(int64_t *words) {
+  TileBlocks run = [](const int64_t *given, int64_t begin, int64_t end) {
+    volatile float three = 3;
+    for (int64_t i = begin; i < end; ++i) {
+      std::bit_cast<float *>(given[0])[i] = 1 / three;
+      std::this_thread::sleep_for(std::chrono::microseconds(20));
+    }
+  };
+  tileRtLaunch(run, words, kRows, /*cost=*/100000);
+}
+
+TEST(Launch, AllThreadsRoundAsTheCallerDoes) {
+  for (auto [mode, third] : {std::pair{FE_UPWARD, 0x1.555556p-2F},
+                             {FE_DOWNWARD, 0x1.555554p-2F},
+                             {FE_TONEAREST, 0x1.555556p-2F}}) {
+    std::vector<float> thirds(kRows);
+    auto word = std::bit_cast<int64_t>(thirds.data());
+    std::fesetround(mode);
+    EXPECT_STREQ(tileRtCall(storeThirds, &word, 0), nullptr);
+    EXPECT_THAT(thirds, testing::Each(third));
+  }
+}
+
+TEST(Launch, RunsEachBlockOnceWheneverHelpersLeave) {
+  // The pauses pass the time for which a helper waits, and the callers end
+  // while theirs are still there.
+  for (int pause = 0; pause < 200; ++pause)
+    std::jthread([=] {
+      std::vector<int> counts(kBlocks);
+      std::array<int64_t, 2> words{std::bit_cast<int64_t>(counts.data()), 0};
+      for (int round = 0; round < 5; ++round) {
+        std::this_thread::sleep_for(std::chrono::microseconds(pause));
+        EXPECT_STREQ(tileRtCall(launch, words.data(), 0), nullptr);
+      }
+      EXPECT_THAT(counts, testing::Each(5));
+    });
 }
