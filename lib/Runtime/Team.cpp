@@ -13,6 +13,7 @@
 #include <algorithm>
 #include <cfenv>
 #include <chrono>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -125,9 +126,12 @@ void runOnThreads(int64_t threads,
   static std::atomic<uint64_t> jobs = 0;
   // Each caller has its own, so that oneTBB divides its threads among them.
   thread_local struct {
-    tbb::task_arena arena;
+    std::optional<tbb::task_arena> arena;
     std::vector<std::shared_ptr<Seat>> seats;
   } team;
+  // A larger arena would wake threads that the call may not use.
+  if (!team.arena || team.arena->max_concurrency() != getThreadLimit())
+    team.arena.emplace(getThreadLimit());
   while (std::ssize(team.seats) < threads - 1)
     team.seats.push_back(std::make_shared<Seat>());
   std::span seats(team.seats.data(), threads - 1);
@@ -137,7 +141,7 @@ void runOnThreads(int64_t threads,
   job.call->isParallel = true;
   for (int64_t own = 1; const std::shared_ptr<Seat> &seat : seats) {
     if (seat->offer(job))
-      team.arena.enqueue([seat, own] { seat->serve(own); });
+      team.arena->enqueue([seat, own] { seat->serve(own); });
     ++own;
   }
   job.run(0);
