@@ -13,6 +13,7 @@
 #include <algorithm>
 #include <cfenv>
 #include <chrono>
+#include <memory>
 #include <optional>
 #include <thread>
 #include <vector>
@@ -74,24 +75,30 @@ struct Job {
 };
 
 /// Where the caller meets one helper. Unless it is empty, it has one task.
-class alignas(64) Seat {
+class alignas(64) Seat : public std::enable_shared_from_this<Seat> {
 public:
-  /// Returns true if the seat needs a task.
-  bool offer(const Job &next) {
+  void offer(const Job &next, int64_t own, tbb::task_arena &arena) {
     job = next;
-    return state.exchange(Offered) == Empty;
+    if (state.exchange(Offered) != Empty)
+      return;
+    forTask = shared_from_this();
+    // The sanitizer cannot know that a task may read its closure.
+    arena.enqueue([this, own] [[gnu::no_sanitize_thread]] () { serve(own); });
   }
 
   /// Takes the offer back, or else waits for the job's end.
   void settle() {
-    if (change(Offered, Idle) ||
-        spinUntil([&] { return state != Working; }, kStaysAwake))
+    if (change(Offered, Idle))
       return;
-    state.wait(Working);
+    while (!spinUntil([&] { return state != Working; }, kStaysAwake))
+      state.wait(Working);
   }
 
-  /// The task.
+private:
+  enum State : int { Empty, Idle, Offered, Working };
+
   void serve(int64_t own) {
+    std::shared_ptr<Seat> self = forTask.exchange(nullptr);
     femode_t usual;
     fegetmode(&usual);
     Clock::time_point last = Clock::now() + kTenure;
@@ -109,15 +116,14 @@ public:
     fesetmode(&usual);
   }
 
-private:
-  enum State : int { Empty, Idle, Offered, Working };
-
   bool change(State from, State to) {
     return state.compare_exchange_strong(from, to);
   }
 
   std::atomic<State> state = Empty;
   Job job{};
+  /// A task may outlive the calling thread.
+  std::atomic<std::shared_ptr<Seat>> forTask;
 };
 } // namespace
 
@@ -139,11 +145,8 @@ void runOnThreads(int64_t threads,
   Job job{Call::current(), &work, ++jobs, {}};
   fegetmode(&job.mode);
   job.call->isParallel = true;
-  for (int64_t own = 1; const std::shared_ptr<Seat> &seat : seats) {
-    if (seat->offer(job))
-      team.arena->enqueue([seat, own] { seat->serve(own); });
-    ++own;
-  }
+  for (int64_t own = 1; own < threads; ++own)
+    seats[own - 1]->offer(job, own, *team.arena);
   job.run(0);
   for (const std::shared_ptr<Seat> &seat : seats)
     seat->settle();
