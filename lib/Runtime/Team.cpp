@@ -95,6 +95,7 @@ public:
   }
 
 private:
+  // NOLINTNEXTLINE(performance-enum-size): a futex has 32 bits.
   enum State : int { Empty, Idle, Offered, Working };
 
   void serve(int64_t own) {
