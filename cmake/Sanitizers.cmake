@@ -6,8 +6,6 @@ execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libclang_rt.asan-
 get_filename_component(runtimes ${TILE_ASAN_RUNTIME} DIRECTORY)
 if(TILE_SANITIZE MATCHES address)
   add_link_options(-shared-libsan LINKER:-rpath,${runtimes})
-elseif(TILE_SANITIZE STREQUAL thread)
-  add_compile_definitions(TILE_SANITIZES_THREADS)
 endif()
 add_link_options(-fsanitize=${TILE_SANITIZE})
 # The check of function types reads a word before each callee, which generated code lacks.

@@ -36,6 +36,7 @@ static constexpr int64_t kMostPrivateBytes = int64_t{1} << 30;
 static constexpr double kSpareTime = 0.06;
 static constexpr int64_t kSpareBytes = 2 << 20;
 static constexpr int64_t kMostPartsInShare = 4;
+/// This many groups for each thread balance them without being cut.
 static constexpr int64_t kManyGroups = 48;
 
 namespace {
@@ -144,7 +145,6 @@ static std::vector<int64_t> cutParts(int64_t groups, int64_t length,
 /// Runs each group in order, adding in place.
 static void runGroups(TileBlocks run, const int64_t *words, int64_t groups,
                       int64_t length, int64_t grain) {
-  // Many groups, or short ones, balance the threads without being cut.
   if (length <= grain || groups >= kManyGroups * getThreadLimit())
     shareRanges(groups, std::max<int64_t>(grain / length, 1),
                 [&](int64_t begin, int64_t end) {

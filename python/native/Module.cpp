@@ -174,7 +174,7 @@ nb::object EntryPoint::launch(const nb::args &given, nb::handle grid,
   return places.size() == 1 ? nb::object(results[0]) : nb::tuple(results);
 }
 
-/// Python's call slot. As a method of nanobind's, it takes a third longer.
+/// Python's call slot. It spares each call a method's lookup and dispatch.
 static PyObject *callEntryPoint(PyObject *self, PyObject *given,
                                 PyObject *keywords) try {
   nb::handle grid = Py_None;
